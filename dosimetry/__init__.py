@@ -1,0 +1,1 @@
+"""Therapy mathematics: numbers in, numbers out. Times are in hours from injection."""

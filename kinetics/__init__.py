@@ -1,0 +1,1 @@
+"""PET mathematics: numbers in, numbers out. Times are in minutes from injection."""

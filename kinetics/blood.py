@@ -1,0 +1,191 @@
+"""From blood samples, as labs record them, to the arterial input function."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Self
+
+import numpy as np
+
+from tracermap.kinetics.curve import Curve
+from tracermap.kinetics.model import Array, ModelError
+from tracermap.kinetics.parent_fraction import ParentFraction, fit_parent_fraction
+
+Samples = tuple[Array, Array]
+"""Times and values."""
+
+_AUTOSAMPLER_STEP = 2.5 / 60
+_AUTOSAMPLER_SAMPLES = 60
+_LEAST_COVERAGE = 1 / 3
+
+
+@dataclass(frozen=True)
+class Recording:
+    """One file of decay-corrected samples, in any order. A missing cell is NaN."""
+
+    time: Array
+    columns: dict[str, Array]
+    """Any of `plasma`, `whole_blood`, `parent_fraction` and `aif`, the finished input."""
+    dispersion: float = 0.0
+    """The time constant of an autosampler's tubing, where its effect is still in the data."""
+
+    def samples(self, column: str) -> Samples:
+        values = self.columns.get(column, np.full(len(self.time), np.nan))
+        known = np.isfinite(values) & np.isfinite(self.time)
+        return _averaged(self.time[known], values[known], self.time[known])
+
+    @property
+    def is_continuous(self) -> bool:
+        steps = np.diff(np.unique(self.time))
+        return len(steps) >= _AUTOSAMPLER_SAMPLES and np.median(steps) <= _AUTOSAMPLER_STEP
+
+
+@dataclass(frozen=True)
+class BloodInput:
+    plasma: Curve
+    """Parent tracer in plasma: the input function."""
+    whole_blood: Curve
+    samples: dict[str, Samples] = field(default_factory=dict)
+    parent_fraction: ParentFraction | None = None
+    notes: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
+
+    def delayed(self, minutes: float) -> Self:
+        return replace(self, plasma=self.plasma.delayed(minutes), whole_blood=self.whole_blood.delayed(minutes))
+
+
+def build_input(recordings: Sequence[Recording], scan_end: float, plasma_ratio: float | None = None) -> BloodInput:
+    """Merge the recordings into curves that last until `scan_end`."""
+    merged = {name: _merged(recordings, name) for name in ("aif", "plasma", "whole_blood", "parent_fraction")}
+    samples = {name: pair for name, pair in merged.items() if len(pair[0])}
+    notes, warnings, parent = [], [], None
+    if any(recording.dispersion for recording in recordings):
+        notes.append("Dispersion in the autosampler was removed.")
+    if "aif" in samples:
+        measured = samples["aif"]
+    else:
+        measured = _plasma(recordings, samples, plasma_ratio)
+        if len(measured[0]) > len(merged["plasma"][0]):
+            notes.append("Where only whole blood was measured, plasma was taken from the ratio of the two.")
+    total = plasma = _continuous(measured, scan_end)
+    if "aif" not in samples and "parent_fraction" in samples:
+        parent = fit_parent_fraction(*samples["parent_fraction"])
+        plasma = Curve(total.time, total.value * parent(total.time))
+        notes.append(f"The parent fraction was described by the {parent.model} model.")
+    elif "aif" not in samples:
+        warnings.append("The blood has no parent fraction, so all plasma activity counts as unmetabolised tracer.")
+    if measured[0][-1] < 0.9 * scan_end:
+        warnings.append(f"Blood ends at {measured[0][-1]:.0f} of {scan_end:.0f} min; the rest is a fitted tail.")
+    if "whole_blood" not in samples:
+        notes.append("No whole blood was given, so plasma stands in for it in the blood-volume term.")
+    return BloodInput(plasma, _whole_blood(samples, total), samples, parent, tuple(notes), tuple(warnings))
+
+
+def _averaged(time: Array, value: Array, group: Array) -> Samples:
+    _, index, count = np.unique(group, return_inverse=True, return_counts=True)
+    return np.bincount(index, time) / count, np.bincount(index, value) / count
+
+
+def _merged(recordings: Sequence[Recording], column: str) -> Samples:
+    """An autosampler's samples stand where it ran, and manual ones elsewhere."""
+    parts = [(recording, *recording.samples(column)) for recording in recordings]
+    dense = [_undispersed(t, v, r.dispersion) for r, t, v in parts if r.is_continuous and len(t) > 1]
+    time = np.concatenate([t for r, t, _ in parts if not r.is_continuous or len(t) == 1] + [np.empty(0)])
+    value = np.concatenate([v for r, t, v in parts if not r.is_continuous or len(t) == 1] + [np.empty(0)])
+    for dense_time, dense_value in dense:
+        shared = (time >= dense_time[0]) & (time <= dense_time[-1])
+        steady = shared & (time > dense_time[np.argmax(dense_value)] + 1) & (value > 0)
+        if steady.any():
+            ratio = np.median(np.interp(time[steady], dense_time, dense_value) / value[steady])
+            if not 1 / 3 < ratio < 3:
+                raise ModelError(
+                    f"where they overlap, the autosampler reads {ratio:.3g} times the manual samples. "
+                    "Check the units of both files."
+                )
+        time, value = np.r_[time[~shared], dense_time], np.r_[value[~shared], dense_value]
+    return _averaged(time, value, time)
+
+
+def _undispersed(time: Array, value: Array, dispersion: float) -> Samples:
+    """Undo exponential dispersion, and average an autosampler's noisy tail into steps of 3% of the time."""
+    value = value + dispersion * np.gradient(value, time)
+    settled = time[np.argmax(value)] + 1
+    if settled <= 0:
+        return time, value
+    steps = settled + np.floor(np.log(np.maximum(time, settled) / settled) / 0.03)
+    return _averaged(time, value, np.where(time < settled, time, steps))
+
+
+def _plasma(recordings: Sequence[Recording], samples: dict[str, Samples], given_ratio: float | None) -> Samples:
+    """Total plasma activity at every time when plasma or whole blood was measured."""
+    if "whole_blood" not in samples:
+        if "plasma" not in samples:
+            raise ModelError("it has no plasma_radioactivity, whole_blood_radioactivity or AIF column. Add one.")
+        return samples["plasma"]
+    blood_time, blood = samples["whole_blood"]
+    if "plasma" not in samples:
+        if given_ratio is None:
+            raise ModelError(
+                "it has whole blood but no plasma. Add the manual samples with another --blood, "
+                "or give the plasma-to-blood ratio with --plasma-ratio."
+            )
+        return blood_time, blood * given_ratio
+    time, plasma = samples["plasma"]
+    extra = ~np.isin(blood_time, time)
+    if not extra.any():
+        return time, plasma
+    # Both readings of one tube give the ratio best; the merged curve serves when there are no such pairs.
+    tubes = [r for r in recordings if {"plasma", "whole_blood"} <= r.columns.keys()]
+    paired = _merged(tubes, "whole_blood") if tubes else (blood_time, blood)
+    ratio = given_ratio or _ratio((time, plasma), paired if len(paired[0]) else (blood_time, blood), blood_time[extra])
+    both = np.r_[time, blood_time[extra]]
+    return _averaged(both, np.r_[plasma, blood[extra] * ratio], both)
+
+
+def _ratio(top: Samples, bottom: Samples, at: Array) -> Array:
+    """One curve over another at times `at`, lightly smoothed, from where both stand clear of zero."""
+    below = np.interp(top[0], *bottom, left=np.nan, right=np.nan)
+    sound = (below > 0.005 * bottom[1].max()) & (top[1] > 0.005 * top[1].max())
+    if not sound.any():
+        raise ModelError("plasma and whole blood were never measured together. Give their ratio with --plasma-ratio.")
+    time, ratio = top[0][sound], (top[1] / np.where(sound, below, 1))[sound]
+    nearness = np.exp(-0.5 * ((time[:, None] - time) / 1.5) ** 2)
+    return np.asarray(np.interp(at, time, nearness @ ratio / nearness.sum(axis=1)))
+
+
+def _whole_blood(samples: dict[str, Samples], plasma: Curve) -> Curve:
+    if "whole_blood" not in samples:
+        return plasma
+    time, value = samples["whole_blood"]
+    if "aif" in samples or "plasma" not in samples or len(time) >= len(samples["plasma"][0]):
+        return _continuous((time, value), max(time[-1], min(plasma.time[-1], time[-1] / _LEAST_COVERAGE) - 2))
+    return Curve(plasma.time, plasma.value * _ratio((time, value), samples["plasma"], plasma.time))
+
+
+def _continuous(samples: Samples, end: float) -> Curve:
+    time, value = samples
+    if len(time) < 4 or value.max() <= 0:
+        raise ModelError(f"{len(time)} sample(s), peaking at {value.max():g}, make no input function. Check the file.")
+    if time[-1] < _LEAST_COVERAGE * end:
+        raise ModelError(
+            f"the blood ends at {time[-1]:.3g} min and the scan at {end:.3g} min, too far to extrapolate. "
+            "Check the time column's unit, add the manual samples with another --blood, or shorten the scan with --end."
+        )
+    if time[0] > 2 and np.argmax(value) == 0:
+        raise ModelError(
+            f"the first sample, at {time[0]:.3g} min, is the highest, so the peak was missed. "
+            "Check the time column's unit, or add the early samples with another --blood."
+        )
+    if time[0] > 0:
+        time, value = np.r_[0, time], np.r_[0, value]
+    tail_time = np.linspace(time[-1], max(end, time[-1]) + 2, 12)[1:]
+    return Curve.through(np.r_[time, tail_time], np.r_[value, _tail(time, value, tail_time)])
+
+
+def _tail(time: Array, value: Array, at: Array) -> Array:
+    """A power law through the late samples. An exponential falls too fast, since clearance keeps slowing."""
+    falling = np.flatnonzero((time > time[np.argmax(value)]) & (value > 0))
+    late = falling[-max(3, int(np.sum(time[falling] >= time[-1] / 3))) :]
+    if len(late) < 2:
+        return np.full(len(at), value[-1])
+    exponent = np.polyfit(np.log(time[late]), np.log(value[late]), 1)[0]
+    return np.asarray(value[-1] * (at / time[-1]) ** min(exponent, 0))

@@ -1,0 +1,1 @@
+"""The PET models. Each is listed in `tracermap.kinetics.registry`."""

@@ -1,0 +1,70 @@
+"""The blood's delay and volume, estimated from the tissue curves, and the check that their units agree."""
+
+import numpy as np
+from scipy.optimize import minimize_scalar, nnls
+
+from tracermap.kinetics.blood import BloodInput
+from tracermap.kinetics.frames import Frames
+from tracermap.kinetics.model import Array, Block, ModelError
+
+_RATES = np.geomspace(0.001, 1.5, 36)
+_DELAYS = np.arange(-60, 61, 6) / 60
+_DELAY_SD = 20 / 60
+_VOLUME, _VOLUME_SD = 0.045, 0.012
+"""Brain tissue's usual blood volume. It decides only where the curves are too noisy to."""
+
+
+def estimate_delay_and_volume(
+    typical: Block[Frames], blood: BloodInput, delay: float | None, volume: float | None
+) -> tuple[float, float]:
+    """Fill in whichever is None by fitting the mean curve with a non-negative sum of exponentials plus blood."""
+    frames, curve = typical.timing, typical.curves.mean(axis=1)
+    if np.sum(frames.start < 4) < 3:  # the scan missed the bolus, which is all that shows either
+        return delay or 0.0, _VOLUME if volume is None else volume
+    scale = 1 / np.sqrt(frames.variance(curve)) / np.abs(curve).max()
+    freedom = max(len(frames) - 7, 2)
+
+    def solve(shift: float) -> tuple[float, float]:
+        arrived = blood.delayed(shift)
+        tissue = arrived.plasma.convolved(_RATES, frames) * scale[:, None]
+        tissue /= np.linalg.norm(tissue, axis=0) + 1e-300
+        vessels, target = arrived.whole_blood.means(frames) * scale, curve * scale
+        share = _volume(tissue, vessels, target, freedom) if volume is None else volume
+        residual = nnls(tissue, target - share * vessels, maxiter=2000)[1]
+        surprise = (shift / _DELAY_SD) ** 2 + (volume is None) * _volume_surprise(share)
+        return float(freedom * np.log(residual**2 + 1e-30) + surprise), share
+
+    if delay is None:
+        coarse = _DELAYS[np.argmin([solve(shift)[0] for shift in _DELAYS])]
+        bounds = (coarse - 0.1, coarse + 0.1)
+        delay = float(minimize_scalar(lambda d: solve(d)[0], bounds=bounds, options={"xatol": 5e-4}).x)
+    return delay, solve(delay)[1]
+
+
+def _volume_surprise(share: float) -> float:
+    """Minus twice the log of a prior with long tails, so that a well-perfused organ can still show itself."""
+    return float(5 * np.log1p(((share - _VOLUME) / _VOLUME_SD) ** 2 / 4))
+
+
+def _volume(tissue: Array, vessels: Array, target: Array, freedom: int) -> float:
+    def cost(share: float) -> float:
+        residual = nnls(tissue, target - share * vessels, maxiter=2000)[1]
+        return float(freedom * np.log(residual**2 + 1e-30) + _volume_surprise(share))
+
+    return float(minimize_scalar(cost, bounds=(0, 0.5), options={"xatol": 3e-4}).x)
+
+
+def check_scale(typical: Block[Frames], blood: BloodInput) -> None:
+    """Stop where tissue and blood are so far apart that K1 or DV would be impossible."""
+    frames = typical.timing
+    curve = typical.curves[:, np.argmax(frames.duration @ typical.curves)]
+    delivered = blood.plasma.integral_means(frames)
+    peak = blood.plasma.time[np.argmax(blood.plasma.value)]
+    arrived = (frames.mid > min(peak + 1, frames.mid[-1] / 2)) & (delivered > 0)
+    if not arrived.any():
+        raise ModelError("no tracer has reached the blood by the end of the scan. Check the time units of both.")
+    # Tissue over delivered tracer cannot exceed K1, and tissue over plasma approaches DV.
+    k1 = float(np.max(curve[arrived] / delivered[arrived]))
+    dv = float(frames.duration @ curve / (frames.duration @ blood.plasma.means(frames)))
+    if k1 > 6 or dv > 300 or dv < 0.02 or (k1 < 0.002 and frames.start[0] < 3):
+        raise ModelError(f"tissue and blood imply an impossible K1 of {k1:.3g} mL/cm³/min and DV of {dv:.3g} mL/cm³.")

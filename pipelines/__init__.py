@@ -1,0 +1,1 @@
+"""The jobs: Python API, command line, voxel engine, cohorts and reports."""

@@ -1,0 +1,2 @@
+"""tracermap."""
+__version__ = "0.1.0"
