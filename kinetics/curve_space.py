@@ -1,5 +1,6 @@
 """A few coordinates that hold all of a PET curve's signal, with equal error along each."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Self
 
@@ -37,14 +38,14 @@ class CurveSpace:
         rest = np.linalg.qr(taken, mode="complete")[0][:, taken.shape[1] :]
         return cls(_main_axes(whiten @ examples, dimensions).T @ whiten, rest.T * scale)
 
-    def measure(self, curves: Array, *, voxels: bool) -> tuple[Array, Array, Array]:
-        """Coordinates, each curve's noise variance, and one pure sample of its noise."""
+    def measure(self, curves: Array, *, voxels: bool, prepare: Callable[[Array], Array]) -> tuple[Array, Array, Array]:
+        """Coordinates, each curve's noise variance, and one pure sample of its noise, after `prepare`."""
         count = len(self.signal)
         stride = max(len(self.noise) / _VOXEL_NOISE_AXES, 1) if voxels else 1
         matrix = np.r_[self.signal, self.noise[np.arange(0, len(self.noise) - 0.01, stride).astype(int)]]
 
         def measured(piece: Array) -> Array:
-            rows = project(matrix, piece)
+            rows = project(matrix, prepare(piece))
             rows[count + 1] = sum(row * row for row in rows[count:]) / (len(rows) - count)
             return rows[: count + 2]
 

@@ -72,10 +72,11 @@ class Frames:
             )
 
     def variance(self, curve: Array) -> Array:
-        """Each frame's counting noise up to one factor, after equation 20 of Guo et al."""
+        """Each frame's counting noise up to one factor, after equation 20 of Guo et al. No weight means no say."""
         level = np.maximum(curve, 0.1 * np.max(curve)) if np.max(curve) > 0 else np.ones(len(self))
         variance = level * np.exp(self.decay_rate * (self.mid - self.mid[0])) / self.duration
-        return np.asarray(variance / np.median(variance))
+        variance /= np.median(variance)
+        return np.asarray(variance if self.weight is None else np.where(self.weight > 0, variance, 1e6))
 
     def fit_weights(self, curve: Array) -> Array:
         return 1 / self.variance(curve) if self.weight is None else self.weight

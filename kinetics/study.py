@@ -68,13 +68,15 @@ class Study:
         """What blood in the tissue adds to each frame."""
         return np.zeros(len(frames)) if self.blood is None else self.blood_volume * self.blood.whole_blood.means(frames)
 
-    def tissue(self, block: Block[Frames]) -> Array:
-        """The curves without their blood: measured = (1 - vB) tissue + vB blood."""
+    def blood_remover(self, frames: Frames) -> Callable[[Array], Array]:
+        """From measured curves to the tissue's: measured = (1 - vB) tissue + vB blood."""
         if self.blood is None or not self.blood_volume:
-            return block.curves
-        tissue = block.curves - self.vascular(block.timing).astype(block.curves.dtype)[:, None]
-        tissue /= 1 - self.blood_volume
-        return np.asarray(tissue)
+            return lambda curves: curves
+        vascular, scale = self.vascular(frames)[:, None], 1 / (1 - self.blood_volume)
+        return lambda curves: (curves - vascular.astype(curves.dtype)) * curves.dtype.type(scale)
+
+    def tissue(self, block: Block[Frames]) -> Array:
+        return self.blood_remover(block.timing)(block.curves)
 
     def measured(self, tissue: Array, frames: Frames) -> Array:
         return tissue if self.blood is None else tissue * (1 - self.blood_volume) + self.vascular(frames)[:, None]

@@ -162,7 +162,7 @@ class Pooled(PetModel):
     def _pooled_noise(self) -> float:
         """The noise variance of a bright curve once it is pooled."""
         block = max(self.study.sample, key=lambda block: block.curves.shape[1])
-        own, variance, _ = self._design(block.timing).space.measure(self.study.tissue(block), voxels=False)
+        own, variance, _ = self._coordinates(self._design(block.timing), block)
         noise = np.median(variance[own[0] >= np.median(own[0])]) / (1 if block.layout is None else 10)
         return float(max(noise, 1e-8 * np.mean(self.study.mean_curve.value**2) + 1e-30))
 
@@ -170,14 +170,17 @@ class Pooled(PetModel):
         fields = []
         for block in self.study.sample:
             assert block.layout is not None
-            _, variance, noise = self._design(block.timing).space.measure(self.study.tissue(block), voxels=True)
+            _, variance, noise = self._coordinates(self._design(block.timing), block)
             fields.append((noise / np.sqrt(variance + 1e-30), block.layout))
         return Pooling(steps_for(spacing_mm, 7.5), noise_structure(fields)[1], 0.04, 0.3)
 
+    def _coordinates(self, design: _Design, block: Block[Frames]) -> tuple[Array, Array, Array]:
+        without_blood = self.study.blood_remover(block.timing)
+        return design.space.measure(block.curves, voxels=block.layout is not None, prepare=without_blood)
+
     def _measure(self, block: Block[Frames]) -> tuple[Shapes, Shapes]:
         """The curves to be fitted, each by itself and pooled with its neighbours."""
-        space = self.design(block.timing, self._design).space
-        own = Shapes(*space.measure(self.study.tissue(block), voxels=block.layout is not None)[:2])
+        own = Shapes(*self._coordinates(self.design(block.timing, self._design), block)[:2])
         if block.layout is None or self.pooling is None:
             return own, own
         return own.select(block.layout.wanted), Shapes(*self.pooling.pool(own.coordinates, own.variance, block.layout))

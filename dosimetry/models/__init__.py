@@ -1,0 +1,1 @@
+"""The therapy models. Each is listed in `tracermap.dosimetry.registry`."""

@@ -1,0 +1,152 @@
+"""ML1+ML2 as published. Our copy of the paper lacks its bands and hyperparameters, so those below are our own."""
+
+from dataclasses import asdict, dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+
+from tracermap.dosimetry.curves import LN2, CurveClass, Exponentials
+from tracermap.dosimetry.fits import fit_class
+from tracermap.dosimetry.study import ML_PAPER, Arrays, Kind, Schedule, Study, TherapyModel
+from tracermap.kinetics.model import Array, Block, Fit, ModelError, Status
+
+_DEPTH = 3
+_IODINE_RATE = LN2 / 192.5
+_MOST_SCHEDULES = 4
+
+
+def _curve(slow_share: float, slow_half_life: float, fast_half_life: float) -> Exponentials:
+    return Exponentials(*np.array([[slow_share], [LN2 / slow_half_life], [1 - slow_share], [LN2 / fast_half_life]]))
+
+
+BANDS = {
+    CurveClass.MONO: (_curve(1, 7.6, 1), _curve(1, 28.2, 1)),
+    CurveClass.BI: (_curve(0.02, 60, 7), _curve(0.3, 192, 20)),
+}
+"""The lowest and highest whole-body curve of each class."""
+_DRAWN_AT = {CurveClass.MONO: np.array([0.0, 90]), CurveClass.BI: np.array([0.0, 24, 90, 160])}
+
+
+def band_curves(curve_class: CurveClass, count: int, rng: np.random.Generator) -> Exponentials:
+    """The Appendix's generator: fit points drawn within the band, and keep the curves that stay in it for 500 h."""
+    low, high = BANDS[curve_class]
+    hours, check = _DRAWN_AT[curve_class], np.linspace(2, 500, 60)
+    kept = np.empty((4, 0))
+    while kept.shape[1] < count:
+        # Uniform in the logarithm: a band spans decades at its late times.
+        points = np.exp(rng.uniform(np.log(low(hours)), np.log(high(hours)), (len(hours), 4 * count)))
+        fit = fit_class(curve_class, hours, points, points**-2.0, _IODINE_RATE)
+        inside = np.all((fit.curves(check) >= low(check)) & (fit.curves(check) <= high(check)), axis=0)
+        good = inside & (fit.rss < 1e-4) & (fit.curves.curve_class == curve_class)
+        kept = np.column_stack([kept, np.array(list(vars(fit.curves.select(good)).values()))])
+    return Exponentials(*kept[:, :count])
+
+
+def training_set(count: int, seed: int) -> Exponentials:
+    """Equal numbers of mono- and bi-exponential curves."""
+    rng = np.random.default_rng(seed)
+    halves = [list(vars(band_curves(curve_class, count // 2, rng)).values()) for curve_class in BANDS]
+    return Exponentials(*np.concatenate(halves, axis=1))
+
+
+def features(readings: Array) -> Array:
+    """The paper also feeds in the times, which are the same for every curve and so teach nothing."""
+    return np.log(np.maximum(readings.T, 1e-4)).round(2)  # finer detail is rounding error of the generator
+
+
+def classifier() -> Any:
+    """ML1: a soft vote of two logistic regressions."""
+    from sklearn.ensemble import VotingClassifier
+    from sklearn.linear_model import LogisticRegression
+
+    voters = [(f"C={strength}", LogisticRegression(C=strength, max_iter=2000)) for strength in (1, 10)]
+    return VotingClassifier(voters, voting="soft")
+
+
+@dataclass(frozen=True)
+class Effort:
+    curves: int = 10_000
+    boosters: int = 5
+    trees: int = 1000
+
+
+class Published(TherapyModel):
+    title = "ML1+ML2 as published"
+    summary = (
+        "A soft vote of two logistic regressions chose a mono- or bi-exponential curve, and AdaBoost over five "
+        "gradient-boosting regressors gave its parameters, all trained on noise-free curves within bands of our own."
+    )
+    citation = ML_PAPER
+    fewest_readings = 3
+    effort: ClassVar[Effort] = Effort()
+
+    def __init__(self, study: Study) -> None:
+        super().__init__(study)
+        if abs(study.decay_rate / _IODINE_RATE - 1) > 0.01 or any(b.timing.kind is Kind.ORGAN for b in study.sample):
+            raise ModelError("the paper's system knows only whole-body curves of I-131. Use the default --method ml.")
+        if len({block.timing.hours.tobytes() for block in study.sample}) > _MOST_SCHEDULES:
+            raise ModelError("the paper's system trains for minutes on each schedule, and there are many. Use --method ml.")
+
+    @classmethod
+    def trained(cls, study: Study, hours: Array) -> Arrays:
+        recipe = {"method": "ml-paper", "hours": hours.round(3).tolist(), **asdict(cls.effort)}
+        return study.store(recipe, lambda: _train(hours, cls.effort))
+
+    def fit_complete(self, block: Block[Schedule]) -> Fit:
+        hours = block.timing.hours
+        arrays, x = self.trained(self.study, hours), features(block.curves)
+        bi = np.mean(1 / (1 + np.exp(-x @ arrays["votes"][:, 1:].T - arrays["votes"][:, 0])), axis=1) > 0.5
+        x = np.column_stack([x, bi]).astype(np.float32)
+        amplitude, rate, early, early_rate = np.exp([_predict(arrays, output, x) for output in range(4)])
+        curves = Exponentials(amplitude, np.maximum(rate, self.study.decay_rate), np.where(bi, early, 0), early_rate)
+        low, high = np.minimum(*(band[0](hours) for band in BANDS.values())), BANDS[CurveClass.BI][1](hours)
+        high = np.maximum(high, BANDS[CurveClass.MONO][1](hours))
+        # Trees cannot extrapolate, so a curve outside the bands gets a plausible but wrong answer.
+        outside = np.any((block.curves > 1.3 * high + 0.01) | (block.curves < 0.7 * low - 0.01), axis=0)
+        return Fit.of(curves.values(hours[-1])).flag(outside, Status.POOR_FIT)
+
+
+def _train(hours: Array, effort: Effort) -> Arrays:
+    from sklearn.ensemble import AdaBoostRegressor, GradientBoostingRegressor
+
+    curves = training_set(effort.curves, seed=0)
+    x, bi = features(curves(hours)), curves.early_amplitude > 0
+    voters = classifier().fit(x, bi).estimators_
+    arrays = {"votes": np.array([np.r_[voter.intercept_, voter.coef_[0]] for voter in voters])}
+    targets = np.log([curves.amplitude, curves.rate, np.where(bi, curves.early_amplitude, 1), curves.early_rate])
+    booster = GradientBoostingRegressor(
+        n_estimators=effort.trees, learning_rate=min(30 / effort.trees, 0.3), max_depth=_DEPTH, subsample=0.1, max_features=2
+    )
+    for output, target in enumerate(targets):
+        ensemble = AdaBoostRegressor(booster, n_estimators=effort.boosters, random_state=0)
+        ensemble.fit(np.column_stack([x, bi]), target)
+        arrays[f"say{output}"] = ensemble.estimator_weights_[: len(ensemble.estimators_)]
+        arrays[f"start{output}"] = np.array([member.init_.constant_.item() for member in ensemble.estimators_])
+        arrays[f"trees{output}"] = np.array(
+            [[_nodes(tree.tree_, m.learning_rate) for tree in m.estimators_[:, 0]] for m in ensemble.estimators_]
+        )
+    return arrays
+
+
+def _nodes(tree: Any, learning_rate: float) -> Array:
+    """A tree as plain rows of feature, threshold, left, right and value. A leaf leads to itself."""
+    rows, own = np.zeros((2 ** (_DEPTH + 1) - 1, 5)), np.arange(tree.node_count)
+    children = [np.where(side < 0, own, side) for side in (tree.children_left, tree.children_right)]
+    rows[own] = np.column_stack([tree.feature.clip(0), tree.threshold, *children, learning_rate * tree.value[:, 0, 0]])
+    return rows
+
+
+def _predict(arrays: Arrays, output: int, x: Array) -> Array:
+    """AdaBoost's weighted median of its boosters."""
+    answers, curve = [], np.arange(len(x))
+    for start, trees in zip(arrays[f"start{output}"], arrays[f"trees{output}"], strict=True):
+        total = np.full(len(x), start)
+        for tree in trees:
+            feature, children, node = tree[:, 0].astype(int), tree[:, 2:4].astype(int), np.zeros(len(x), int)
+            for _ in range(_DEPTH):
+                node = children[node, (x[curve, feature[node]] > tree[node, 1]).astype(int)]
+            total += tree[node, 4]
+        answers.append(total)
+    order = np.argsort(answers, axis=0)
+    say = np.cumsum(arrays[f"say{output}"][order], axis=0)
+    return np.asarray(np.array(answers)[order[np.argmax(say >= say[-1] / 2, axis=0), curve], curve])

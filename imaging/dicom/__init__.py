@@ -1,0 +1,1 @@
+"""DICOM in and out. pydicom does all the parsing."""

@@ -1,0 +1,106 @@
+"""Regions from RTSTRUCT and SEG, placed by their coordinates alone: references to slices may be stale or absent."""
+
+from pathlib import Path
+
+import numpy as np
+from pydicom import Dataset
+
+from tracermap.imaging.archive import list_files
+from tracermap.imaging.dicom.catalogue import catalogue
+from tracermap.imaging.dicom.planes import first_item
+from tracermap.imaging.errors import InputError, reading
+from tracermap.imaging.grid import LPS, Array, Grid
+from tracermap.imaging.regions import Region
+
+_SAME_PLANE_MM = 0.05
+_THICKEST_MM = 6.0
+
+
+def read_structures(path: Path, grid: Grid) -> tuple[list[Region], list[Path], str | None]:
+    """The regions, the files read, and the frame of reference that they were drawn in."""
+    listing = list_files(path)
+    headers = [h for entry in catalogue(listing) if entry.modality in ("RTSTRUCT", "SEG") for h in entry.headers]
+    if len(headers) != 1:
+        cause = f"it holds {len(headers)} RTSTRUCT or SEG files" if headers else "it is not NIfTI, NRRD, RTSTRUCT or SEG"
+        raise InputError(path, f"{cause}. Name one mask file.")
+    header, dataset = headers[0], headers[0].dataset()
+    with reading(header.label, "a structure set or segmentation"):
+        regions = _segments(header.path, grid) if header.get("Modality") == "SEG" else _structures(dataset, grid, header.label)
+        frame = dataset.get("FrameOfReferenceUID") or first_item(dataset, "StructureSetROISequence").get("ReferencedFrameOfReferenceUID")
+    return regions, [path if listing.scratch else header.path], frame
+
+
+def _segments(path: Path, grid: Grid) -> list[Region]:
+    import highdicom
+
+    segmentation, regions = highdicom.seg.segread(path), []
+    for number in segmentation.segment_numbers:
+        volume = segmentation.get_volume(segment_numbers=[number], combine_segments=False, rescale_fractional=True)
+        own = Grid.checked(path, volume.spatial_shape, LPS @ volume.affine[:, [2, 1, 0, 3]])
+        name = segmentation.get_segment_description(number).segment_label
+        regions.append(Region.resampled(str(name), int(number), volume.array[..., 0] >= 0.5, own, grid))
+    return regions
+
+
+def _structures(dataset: Dataset, grid: Grid, label: Path) -> list[Region]:
+    names = {int(roi.ROINumber): str(roi.get("ROIName") or roi.ROINumber) for roi in dataset.StructureSetROISequence}
+    if "RTROIObservationsSequence" not in dataset and len(dataset.ROIContourSequence) < len(names):
+        raise InputError(label, "it is cut off: some structures have no contours. Copy it again.")
+    contours: dict[int, list[Array]] = {number: [] for number in names}
+    for roi in dataset.ROIContourSequence:
+        for contour in roi.get("ContourSequence") or []:
+            if str(contour.ContourGeometricType).startswith("CLOSED"):
+                points = np.array(contour.ContourData, float).reshape(int(contour.get("NumberOfContourPoints") or -1), 3)
+                contours.setdefault(int(roi.ReferencedROINumber), []).append(points * np.diag(LPS)[:3])
+    drawn = [points for each in contours.values() for points in each]
+    if not drawn:
+        return []
+    canvas = _canvas(drawn, grid)
+    depths = np.sort([canvas.to_index(points)[:, 0].mean() for points in drawn])
+    steps = np.diff(depths)[np.diff(depths) * canvas.spacing[0] > _SAME_PLANE_MM]
+    usual = len(steps) and np.median(steps) * canvas.spacing[0] <= max(_THICKEST_MM, 1.01 * canvas.spacing[0])
+    reach = (np.median(steps) if usual else 1.0) / 2
+    return [_filled(names.get(n, str(n)), n, each, canvas, reach, grid) for n, each in contours.items()]
+
+
+def _canvas(contours: list[Array], grid: Grid) -> Grid:
+    """A grid whose slices are parallel to the contours. Unless those are oblique, its voxels are the image's own."""
+    areas = [np.cross(points - points[0], np.roll(points, 1, axis=0) - points[0]).sum(axis=0) for points in contours]
+    normal = max(areas, key=np.linalg.norm)
+    normal = normal / np.linalg.norm(normal) if normal.any() else grid.direction[:, 2]
+    order = np.argsort(np.abs(normal @ grid.direction))
+    if abs(normal @ grid.direction[:, order[2]]) > 0.99999:
+        return Grid(tuple(np.array(grid.shape[::-1])[order][::-1].tolist()), grid.affine[:, [*order, 3]])
+    across = np.cross(normal, grid.direction[:, order[0]])
+    across /= np.linalg.norm(across)
+    axes = np.column_stack([across, np.cross(normal, across), normal]) * min(grid.spacing) / 2
+    corners = grid.corners @ np.linalg.inv(axes).T
+    affine = np.eye(4)
+    affine[:3] = np.column_stack([axes, axes @ (corners.min(axis=0) - 2)])
+    return Grid(tuple((np.ptp(corners, axis=0)[::-1] + 5).astype(int).tolist()), affine)
+
+
+def _filled(name: str, number: int, contours: list[Array], canvas: Grid, reach: float, grid: Grid) -> Region:
+    """Each slice takes the nearest plane of contours. The even-odd rule makes holes of both nested and keyhole ones."""
+    part = canvas.crop(canvas.box_around(np.concatenate(contours), int(reach) + 1) if contours else (slice(0, 0),))
+    mask = np.zeros(part.shape, bool)
+    if part.size:
+        polygons = [part.to_index(points) for points in contours]
+        depths = np.array([polygon[:, 0].mean() for polygon in polygons])
+        for z in range(len(mask)):
+            nearest = depths[np.argmin(np.abs(depths - z - 1e-4))]
+            if abs(nearest - z - 1e-4) <= reach:
+                for index in np.flatnonzero(np.abs(depths - nearest) * part.spacing[0] <= _SAME_PLANE_MM):
+                    mask[z] ^= _inside(polygons[index][:, 1:], mask.shape[1:])
+    return Region.resampled(name, number, mask, part, grid)
+
+
+def _inside(polygon: Array, shape: tuple[int, ...]) -> Array:
+    """Voxel centres with an odd number of the polygon's edges to their left."""
+    (y0, x0), (y1, x1) = polygon.T, np.roll(polygon, 1, axis=0).T
+    rows = np.arange(shape[0])[:, None]
+    row, edge = np.nonzero((y0 <= rows) != (y1 <= rows))
+    x = x0[edge] + (row - y0[edge]) * (x1 - x0)[edge] / (y1 - y0)[edge]
+    crossings = np.zeros((shape[0], shape[1] + 1), np.int32)
+    np.add.at(crossings, (row, np.clip(np.ceil(x), 0, shape[1]).astype(int)), 1)
+    return np.asarray(np.cumsum(crossings, axis=1)[:, :-1] % 2 == 1)

@@ -1,0 +1,191 @@
+"""New DICOM objects in a source's study and frame of reference: classic PET images, Parametric Maps and RTDOSE."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from pydicom import Dataset, FileMetaDataset, uid
+from pydicom.valuerep import format_number_as_ds
+
+from tracermap import __version__
+from tracermap.imaging.grid import LPS, Array, Grid
+
+_FROM_SOURCE = """
+    PatientName PatientID PatientBirthDate PatientSex StudyInstanceUID StudyDate StudyTime StudyID AccessionNumber
+    ReferringPhysicianName FrameOfReferenceUID PositionReferenceIndicator
+"""
+_PET_UNITS = {"mL/cm^3": "MLML", "mL/cm^3/min": "MLMINML", "Bq/mL": "BQML"}
+_UCUM = {"mL/cm^3": "mL/cm3", "mL/cm^3/min": "mL/cm3/min", "1/min": "/min", "MBq*h/mL": "MBq.h/mL"}
+
+
+@dataclass(frozen=True)
+class Volume:
+    values: Array
+    grid: Grid
+    title: str
+    units: str
+    window: tuple[float, float]
+
+
+def decimals(values: Any) -> list[str]:
+    return [format_number_as_ds(float(f"{value:.9g}")) for value in np.ravel(values)]
+
+
+def item(**attributes: Any) -> Dataset:
+    dataset = Dataset()
+    dataset.update(attributes)
+    return dataset
+
+
+def new_series(source: Dataset, storage_class: str, modality: str, number: int, title: str) -> Dataset:
+    now = datetime.now()
+    dataset = item(
+        SpecificCharacterSet="ISO_IR 192",
+        **{keyword: str(source.get(keyword) or "") for keyword in _FROM_SOURCE.split()},
+        SOPClassUID=storage_class,
+        Modality=modality,
+        SeriesInstanceUID=uid.generate_uid(),
+        SeriesNumber=number,
+        SeriesDescription=title[:64],
+        SeriesDate=now.strftime("%Y%m%d"),
+        SeriesTime=now.strftime("%H%M%S"),
+        Manufacturer="tracermap",
+        SoftwareVersions=__version__,
+        SamplesPerPixel=1,
+        PhotometricInterpretation="MONOCHROME2",
+    )
+    dataset.StudyID = dataset.StudyID or "0"
+    dataset.file_meta = FileMetaDataset()
+    dataset.file_meta.TransferSyntaxUID = uid.ExplicitVRLittleEndian
+    return dataset
+
+
+def place(dataset: Dataset, grid: Grid, z: int) -> None:
+    dataset.Rows, dataset.Columns = grid.shape[1:]
+    dataset.PixelSpacing, dataset.SliceThickness = decimals(grid.spacing[1:]), decimals(grid.spacing[0])[0]
+    dataset.ImageOrientationPatient = decimals((LPS[:3, :3] @ grid.direction).T[:2])
+    dataset.ImagePositionPatient = decimals(LPS[:3, :3] @ grid.to_world(np.array([z, 0, 0])))
+
+
+def pet_series(source: Dataset, grid: Grid, number: int, title: str, units: str) -> Dataset:
+    """What the slices of a classic PET series share."""
+    dataset = new_series(source, uid.PositronEmissionTomographyImageStorage, "PT", number, title)
+    dataset.update(
+        item(
+            ImageType=["DERIVED", "PRIMARY"],
+            SeriesType=["STATIC", "IMAGE"],
+            Units=_PET_UNITS.get(units, "NONE"),
+            CountsSource="EMISSION",
+            DecayCorrection="NONE",
+            NumberOfSlices=grid.shape[0],
+            FrameReferenceTime=0,
+            BitsAllocated=16,
+            BitsStored=16,
+            HighBit=15,
+            PixelRepresentation=1,
+            RescaleIntercept=0,
+            **dict.fromkeys(("CorrectedImage", "CollimatorType", "AcquisitionDate", "AcquisitionTime", "ActualFrameDuration", "Laterality")),
+            **{f"{name}Sequence": [] for name in ("RadiopharmaceuticalInformation", "PatientOrientationCode", "PatientGantryRelationshipCode")},
+        )
+    )
+    return dataset
+
+
+def save_slice(dataset: Dataset, path: Path, values: Array, grid: Grid, z: int, index: int, highest: float) -> None:
+    """Store one slice as 16-bit integers that reach `highest`. They cannot hold NaN, which becomes 0."""
+    place(dataset, grid, z)
+    dataset.RescaleSlope = decimals((highest or 1) / 32700)[0]
+    dataset.PixelData = np.rint(np.nan_to_num(values) / float(dataset.RescaleSlope)).astype("<i2").tobytes()
+    dataset.SOPInstanceUID, dataset.InstanceNumber, dataset.ImageIndex = uid.generate_uid(), index, index
+    for mapping in dataset.get("RealWorldValueMappingSequence", []):
+        mapping.RealWorldValueSlope = float(dataset.RescaleSlope)
+    dataset.save_as(path, enforce_file_format=True)
+
+
+def write_classic(prefix: Path, volume: Volume, source: Dataset, number: int) -> None:
+    dataset = pet_series(source, volume.grid, number, f"{volume.title} [{volume.units}]", volume.units)
+    mapping = _mapping(volume, (0, 32767))
+    mapping.add_new("RealWorldValueFirstValueMapped", "SS", -32768)
+    mapping.add_new("RealWorldValueLastValueMapped", "SS", 32767)
+    dataset.RealWorldValueMappingSequence = [mapping]
+    dataset.WindowCenter, dataset.WindowWidth = decimals([np.mean(volume.window), max(np.ptp(volume.window), 1)])
+    peaks = np.nanmax(np.abs(volume.values), axis=(1, 2), initial=0)
+    # One slope suits more readers. Only outliers, which would cost the other slices their precision, call for more.
+    peaks = np.maximum(peaks, min(peaks.max(), 5 * volume.window[1]))
+    for z, values in enumerate(volume.values):
+        path = prefix.with_name(f"{prefix.name}_{z + 1:04d}.dcm")
+        save_slice(dataset, path, values, volume.grid, z, z + 1, float(peaks[z]))
+
+
+def write_parametric_map(path: Path, volume: Volume, source: Dataset, number: int) -> None:
+    import highdicom
+
+    # highdicom wants more of its source than scanners always give, so it gets a stand-in with the source's identity.
+    stand_in = new_series(source, source.SOPClassUID, source.Modality, 1, "")
+    stand_in.SeriesInstanceUID, stand_in.SOPInstanceUID = source.SeriesInstanceUID, source.SOPInstanceUID
+    place(stand_in, volume.grid, 0)
+    stand_in.SOPClassUID = uid.PositronEmissionTomographyImageStorage
+    affine = (LPS @ volume.grid.affine)[:, [2, 1, 0, 3]]
+    left, _, right = np.linalg.svd(affine[:3, :3] / volume.grid.spacing)
+    affine[:3, :3] = left @ right * volume.grid.spacing
+    finite = volume.values[np.isfinite(volume.values)]
+    result = highdicom.pm.ParametricMap(
+        [stand_in],
+        highdicom.Volume(volume.values, affine, "PATIENT", stand_in.FrameOfReferenceUID),
+        uid.generate_uid(),
+        number,
+        uid.generate_uid(),
+        1,
+        manufacturer="tracermap",
+        manufacturer_model_name="tracermap",
+        software_versions=__version__,
+        device_serial_number="0",
+        contains_recognizable_visual_features=False,
+        real_world_value_mappings=[_mapping(volume, (float(finite.min(initial=0)), float(finite.max(initial=1))))],
+        voi_lut_transformations=[highdicom.VOILUTTransformation(float(np.mean(volume.window)), float(np.ptp(volume.window)), voi_lut_function="LINEAR_EXACT")],
+        series_description=f"{volume.title} [{volume.units}], parametric map"[:64],
+    )
+    for element in result.iterall():
+        if element.keyword == "ReferencedSOPClassUID":
+            element.value = source.SOPClassUID
+    result.SpecificCharacterSet, result.Laterality = "ISO_IR 192", None
+    result.save_as(path, enforce_file_format=True)
+
+
+def write_rtdose(path: Path, volume: Volume, source: Dataset, number: int) -> None:
+    dataset, grid = new_series(source, uid.RTDoseStorage, "RTDOSE", number, volume.title), volume.grid
+    place(dataset, grid, 0)
+    values = np.maximum(np.nan_to_num(volume.values), 0).astype(float)
+    scale = decimals((values.max() or 1) / 2e9)[0]
+    dataset.update(
+        item(
+            SOPInstanceUID=uid.generate_uid(),
+            InstanceNumber=1,
+            OperatorsName="",
+            NumberOfFrames=grid.shape[0],
+            FrameIncrementPointer=0x3004000C,
+            GridFrameOffsetVector=decimals(np.arange(grid.shape[0]) * grid.spacing[0]),
+            BitsAllocated=32,
+            BitsStored=32,
+            HighBit=31,
+            PixelRepresentation=0,
+            DoseUnits="GY",
+            DoseType="PHYSICAL",
+            DoseSummationType="PLAN",
+            DoseGridScaling=scale,
+            # The standard has no dose without a plan, so it refers to one that does not exist.
+            ReferencedRTPlanSequence=[item(ReferencedSOPClassUID=uid.RTPlanStorage, ReferencedSOPInstanceUID=uid.generate_uid())],
+        )
+    )
+    dataset.add_new("PixelData", "OW", np.rint(values / float(scale)).astype("<u4").tobytes())
+    dataset.save_as(path, enforce_file_format=True)
+
+
+def _mapping(volume: Volume, limits: Any) -> Any:
+    import highdicom
+    from pydicom.sr.coding import Code
+
+    unit = Code(_UCUM.get(volume.units, volume.units), "UCUM", "ratio" if volume.units == "1" else volume.units)
+    return highdicom.pm.RealWorldValueMapping(volume.title[:16], volume.title, unit, limits, slope=1, intercept=0)

@@ -1,0 +1,114 @@
+"""From whatever the user points at to the series that they mean."""
+
+import os
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from tracermap.imaging import ecat, nifti
+from tracermap.imaging.archive import Listing, list_files
+from tracermap.imaging.errors import InputError, reading
+from tracermap.imaging.overrides import Overrides
+from tracermap.imaging.series import Series, join
+
+if TYPE_CHECKING:
+    from tracermap.imaging.dicom.catalogue import Entry
+
+
+def load_study(sources: Sequence[Any], overrides: Overrides, series: str | None = None, sidecars: Sequence[Path] = ()) -> Series:
+    """One image. A dynamic study in several series or runs is joined."""
+    groups = [_candidates(source, series, ("PT", "NM"), sidecars) for source in sources]
+    if len(groups) > 1 or len(groups[0][0]) == 1 or series:
+        return join([overrides.apply(part) for parts, entries in groups for part in _one_or_named(parts, entries, series)])
+    parts, entries = groups[0]
+    dynamic = [part for part, entry in zip(parts, entries, strict=True) if part.voxels.shape[0] > 1 or entry.is_dynamic]
+    if dynamic and overrides.frames is None:
+        with suppress(InputError):  # series that overlap in time or differ in grid are alternatives, not parts
+            return join([overrides.apply(part) for part in (dynamic if len(dynamic) > 1 else parts)])
+    if len(dynamic) == 1:
+        return overrides.apply(dynamic[0])
+    raise _choose(entries)
+
+
+def load_scans(source: Any, series: str | None = None) -> list[Series]:
+    """Every emission series in a source, each one a scan. Two of the same moment are alternatives, so one must be named."""
+    parts, entries = _candidates(source, series, ("PT", "NM"))
+    moments = [part.timeline.zero for part in parts]
+    if not series and len(set(moments)) < len(moments):
+        raise _choose(entries)
+    return parts
+
+
+def load_ct(source: Any) -> Series:
+    parts, entries = _candidates(source, None, ("CT",))
+    if len(parts) > 1:
+        raise InputError(source, f"it holds several CT series: {'; '.join(e.title for e in entries)}. Name the folder of one.")
+    return parts[0]
+
+
+def find(path: Path, sidecars: Sequence[Path] = ()) -> "tuple[list[Entry], list[Series]]":
+    """The DICOM series under a path or, where there are none, its NIfTI and ECAT images."""
+    if nifti.is_nifti(path):
+        return [], [nifti.read_nifti(path, sidecars)]
+    from tracermap.imaging.dicom.catalogue import catalogue
+
+    listing = list_files(path)
+    entries = catalogue(listing)
+    images = [] if entries else [image for file in listing.files if (image := _other_image(listing, file))]
+    if not entries and not images:
+        raise InputError(path, "it holds no DICOM, NIfTI or ECAT7 image, or only a cut-off one. Check the path.")
+    return entries, images
+
+
+def _other_image(listing: Listing, file: Path) -> Series | None:
+    with reading(listing.label(file), "an image"), file.open("rb") as stream:
+        is_ecat = stream.read(len(ecat.MAGIC)) == ecat.MAGIC
+    if not is_ecat and not nifti.is_nifti(file):
+        return None
+    series = ecat.read_ecat(file) if is_ecat else nifti.read_nifti(file)
+    series.facts.source = str(listing.label(file))
+    if listing.scratch:
+        series.files, series.keep_alive = [listing.source], listing.scratch
+    return series
+
+
+def _candidates(source: Any, series: str | None, modalities: tuple[str, ...], sidecars: Sequence[Path] = ()) -> "tuple[list[Series], list[Entry]]":
+    if not isinstance(source, str | os.PathLike):
+        return [nifti.from_memory(source, "the image in memory")], []
+    entries, images = find(Path(source), sidecars)
+    if len(images) > 1:
+        raise InputError(source, f"it holds {len(images)} images, such as {images[0].source}. Name the one to use.")
+    if images:
+        return images, []
+    if series:
+        wanted = {word.strip() for word in series.split(",")}
+        fitting = [entry for entry in entries if {entry.number, entry.uid} & wanted and entry.modality in modalities]
+    else:
+        fitting = [entry for entry in entries if entry.modality in modalities]
+        fitting = [entry for entry in fitting if entry.is_volume] or fitting
+        fitting = [entry for entry in fitting if entry.is_attenuation_corrected] or fitting
+    if not fitting:
+        what = f"{' or '.join(modalities)} series{f' {series}' if series else ''}"
+        raise InputError(source, f"it has no {what}, only: {'; '.join(entry.title for entry in entries)}. Check the path and --series.")
+    try:
+        parts = [entry.read() for entry in fitting]
+    except InputError as error:
+        hint = f" Or choose with --series among: {'; '.join(entry.title for entry in fitting)}."
+        raise InputError(error.source, error.problem + hint * (len(fitting) > 1)) from None
+    if not series and any(part.is_quantitative for part in parts):
+        fitting = [entry for entry, part in zip(fitting, parts, strict=True) if part.is_quantitative]
+        parts = [part for part in parts if part.is_quantitative]
+    return parts, fitting
+
+
+def _one_or_named(parts: list[Series], entries: "list[Entry]", series: str | None) -> list[Series]:
+    if len(parts) > (len(series.split(",")) if series else 1):
+        raise _choose(entries)
+    return parts
+
+
+def _choose(entries: "list[Entry]") -> InputError:
+    unique = len({entry.number for entry in entries}) == len(entries)
+    titles = "; ".join(entry.title if unique else f"{entry.title} with UID {entry.uid}" for entry in entries)
+    return InputError(entries[0].listing.source, f"it holds several series that fit: {titles}. Choose with --series.")

@@ -1,0 +1,67 @@
+"""Named sets of voxels on an image's grid. Regions may overlap."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from tracermap.imaging.errors import InputError
+from tracermap.imaging.grid import Array, Grid
+from tracermap.imaging.resample import Transform, resample
+
+MOST_REGIONS = 5000
+
+
+@dataclass(frozen=True)
+class Region:
+    name: str
+    label: int
+    box: tuple[slice, ...]
+    inside: Array
+    """True for the region's voxels within its box."""
+
+    @classmethod
+    def of(cls, name: str, label: int, mask: Array, origin: Sequence[int] = (0, 0, 0)) -> "Region":
+        spans = [np.flatnonzero(mask.any(axis=tuple({0, 1, 2} - {axis}))) for axis in range(3)]
+        box = tuple(slice(int(s[0]), int(s[-1]) + 1) if len(s) else slice(0, 0) for s in spans)
+        return cls(name, label, tuple(slice(b.start + o, b.stop + o) for b, o in zip(box, origin, strict=True)), mask[box].copy())
+
+    @classmethod
+    def resampled(cls, name: str, label: int, mask: Array, source: Grid, target: Grid, transform: Transform = None) -> "Region":
+        box = target.box_around(source.corners, 2 + int(max(source.spacing) / min(target.spacing))) if mask.size else ()
+        part = target if transform is not None else target.crop(box)
+        if not mask.any() or not part.size:
+            return cls.of(name, label, np.zeros((1, 1, 1), bool))
+        inside = resample(mask.astype(np.uint8), source, part, 0, 0, transform) > 0
+        return cls.of(name, label, inside, (0, 0, 0) if transform is not None else [b.start for b in box])
+
+    @property
+    def size(self) -> int:
+        return int(np.count_nonzero(self.inside))
+
+    def values(self, slab: Array, first: int = 0) -> Array:
+        """The region's part of values (..., z, y, x) whose slices start at `first`, as (..., voxels)."""
+        z = self.box[0]
+        low = max(z.start, first)
+        high = max(min(z.stop, first + slab.shape[-3]), low)
+        return np.asarray(slab[(..., slice(low - first, high - first), *self.box[1:])][..., self.inside[low - z.start : high - z.start]])
+
+
+def union(regions: Sequence[Region], shape: tuple[int, ...]) -> Array:
+    mask = np.zeros(shape, bool)
+    for region in regions:
+        mask[region.box] |= region.inside
+    return mask
+
+
+def choose(regions: Sequence[Region], wanted: str, source: object) -> list[Region]:
+    """By name, in any letter case, or by label. Several are separated by commas."""
+    chosen = []
+    whole = any(region.name.lower() == wanted.lower() for region in regions)
+    for word in [wanted] if whole else [word.strip() for word in wanted.split(",")]:
+        matches = [r for r in regions if r.name == word] or [r for r in regions if word.lower() in (r.name.lower(), str(r.label))]
+        if not matches:
+            names = ", ".join(region.name for region in regions[:40]) + ", …" * (len(regions) > 40)
+            raise InputError(source, f"it has no region {word!r}. Choose from: {names}.")
+        chosen += matches
+    return chosen

@@ -1,0 +1,155 @@
+"""An image as a reader found it, and the conversions that its facts allow."""
+
+import re
+from dataclasses import dataclass, field, replace
+from datetime import timedelta
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from tracermap.imaging.errors import InputError
+from tracermap.imaging.grid import Array, Grid
+from tracermap.imaging.timeline import Decay, Facts, Timeline
+from tracermap.imaging.units import factor_to
+from tracermap.imaging.voxels import Gathered, Voxels, scaled
+
+if TYPE_CHECKING:
+    from pydicom import Dataset
+
+SUV = "SUVbw"
+MOST_FRAMES = 4096
+
+
+@dataclass(frozen=True, repr=False)
+class Patient:
+    """Kept only to tell patients apart, and to keep their details out of what is written."""
+
+    identifier: str = ""
+    name: str = ""
+    birth_date: str = ""
+
+    def differs_from(self, other: "Patient") -> bool:
+        if self.identifier and other.identifier:
+            return self.identifier != other.identifier
+        return bool(self.name and other.name) and self.name.lower() != other.name.lower()
+
+    def redact(self, text: str) -> str:
+        """Folders and series are often named after the patient. One short or common word alone is not them."""
+        words = [word for word in re.split(r"[\^\s=,]+", self.name) if len(word) > 1]
+        secrets = [secret for secret in (self.identifier, self.birth_date) if len(secret) >= 4]
+        if len("".join(words[:2])) >= 4 and all(word.lower() in text.lower() for word in words[:2]):
+            secrets += words
+        for secret in secrets:
+            text = re.sub(rf"(?<![^\W_]){re.escape(secret)}(?![^\W_])", "[patient]", text, flags=re.IGNORECASE)
+        return text
+
+
+@dataclass
+class Series:
+    grid: Grid
+    voxels: Voxels
+    """As stored, after the file's own scaling."""
+    timeline: Timeline
+    files: list[Path] = field(default_factory=list)
+    kind: str = "NIfTI"
+    modality: str = ""
+    units: str | None = None
+    activity: float | None = None
+    """Injected, in Bq."""
+    weight: float | None = None
+    """kg."""
+    patient: Patient = Patient()
+    dicom: "Dataset | None" = None
+    """A header to derive DICOM output from."""
+    sidecar: dict[str, Any] = field(default_factory=dict)
+    keep_alive: object = None
+    """Scratch files that the voxels are read from."""
+
+    @property
+    def facts(self) -> Facts:
+        return self.timeline.facts
+
+    @property
+    def source(self) -> str:
+        return self.facts.source
+
+    @property
+    def is_quantitative(self) -> bool:
+        return self.units == SUV or factor_to(self.units, "Bq/mL") is not None
+
+    def injected_activity(self) -> float:
+        if self.activity is None:
+            raise self.facts.missing("injected activity")
+        return self.activity
+
+    def to_becquerel(self) -> Array | float:
+        """The factor that makes stored values Bq/mL, at their own decay reference."""
+        if self.units == SUV:
+            self.timeline.injected()
+            return self._activity_per_gram() / self.timeline.to_injection()
+        if (factor := factor_to(self.units, "Bq/mL")) is None:
+            if self.units:
+                self.facts.doubts.setdefault("units", f"its units are {self.units!r}, not an activity concentration")
+            raise self.facts.missing("units")
+        return factor
+
+    def to_suv(self) -> Array | float:
+        return 1.0 if self.units == SUV else self.to_becquerel() * self.timeline.to_injection() / self._activity_per_gram()
+
+    def corrected(self) -> Voxels:
+        """Bq/mL, decay-corrected to injection."""
+        return scaled(self.voxels, self.to_becquerel() * self.timeline.to_injection())
+
+    def _activity_per_gram(self) -> float:
+        if self.weight is None:
+            raise self.facts.missing("body weight")
+        return self.injected_activity() / (1000 * self.weight)
+
+
+def require_same_injection(parts: list[Series]) -> None:
+    """Refuse scans of different patients, nuclides or injections."""
+    first = parts[0]
+    for other in parts[1:]:
+        a, b, cause = first.timeline, other.timeline, None
+        if first.patient.differs_from(other.patient):
+            cause = "another patient"
+        elif a.half_life and b.half_life and abs(a.half_life / b.half_life - 1) > 0.02:
+            cause = f"another nuclide ({b.nuclide}, not {a.nuclide})"
+        elif first.activity and other.activity and abs(first.activity / other.activity - 1) > 0.02:
+            cause = f"another injection ({other.activity / 1e6:.0f} MBq, not {first.activity / 1e6:.0f}; see --activity)"
+        elif a.zero and b.zero and a.zero.year > 1 and b.zero.year > 1 and None not in (a.injection, b.injection):
+            apart = b.zero + timedelta(seconds=b.injected()) - a.zero - timedelta(seconds=a.injected())
+            if abs(apart) > timedelta(minutes=5):
+                cause = f"another injection ({abs(apart) / timedelta(hours=1):.1f} h apart; see --injected-at)"
+        if cause:
+            raise InputError(other.source, f"it is of {cause}, unlike {first.source}. Give scans of one injection.")
+
+
+def join(parts: list[Series]) -> Series:
+    """One dynamic study from several series or runs. Gaps stay, and decay is corrected to injection."""
+    if len(parts) == 1:
+        return parts[0]
+    require_same_injection(parts)
+    parts = sorted(parts, key=lambda part: float(part.timeline.since_injection()[0].min()))
+    first = parts[0]
+    for part in parts:
+        if not part.grid.matches(first.grid):
+            raise InputError(part.source, f"it is on another grid than {first.source}. Resample the runs to one grid.")
+    start, end = np.concatenate([part.timeline.since_injection() for part in parts], axis=1)
+    facts = replace(first.facts, warnings=[warning for part in parts for warning in part.facts.warnings])
+    facts.origins = {**facts.origins, "decay reference": f"{len(parts)} series, each corrected to injection"}
+    zero = first.timeline.zero and first.timeline.zero + timedelta(seconds=first.timeline.injected())
+    timeline = replace(
+        first.timeline, facts=facts, start=start, duration=end - start, injection=0.0, zero=zero, decay=Decay.INJECTION
+    )
+    timeline.frames()
+    corrected = [part.corrected() for part in parts]
+    return replace(
+        first,
+        voxels=Gathered([(voxels, frame) for voxels in corrected for frame in range(voxels.shape[0])]),
+        timeline=timeline,
+        files=list(dict.fromkeys(file for part in parts for file in part.files)),
+        units="Bq/mL",
+        keep_alive=parts,
+    )

@@ -1,0 +1,192 @@
+"""BIDS JSON sidecars: finding them, and reading and writing what they say of timing and units."""
+
+import json
+import re
+from collections.abc import Sequence
+from datetime import datetime, timedelta
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tracermap.imaging import nuclides
+from tracermap.imaging.errors import InputError
+from tracermap.imaging.grid import Array
+from tracermap.imaging.tables.dates import parse_moment
+from tracermap.imaging.text import read_text
+from tracermap.imaging.timeline import Decay, Facts, Timeline
+from tracermap.imaging.units import factor_to
+
+Sidecar = dict[str, Any]
+_NEAR_INJECTION_S = 600
+
+
+def stem(path: Path) -> str:
+    return Path(path.name.removesuffix(".gz")).stem
+
+
+def entities(path: Path) -> dict[str, str]:
+    return dict(re.findall(r"(?:^|_)([a-zA-Z]+)-([a-zA-Z0-9+]+)", stem(path)))
+
+
+def inherited(path: Path, ending: str) -> list[Path]:
+    """Files ending in `ending`, such as `pet.json`, that apply to `path` by BIDS inheritance, the most general first."""
+    folders = list(path.absolute().parents[:5])
+    depth = next((n for n, folder in enumerate(folders) if (folder / "dataset_description.json").exists()), 0)
+    own = entities(path).items()
+    found = []
+    for folder in reversed(folders[: depth + 1]):
+        files = [*folder.glob(ending), *(file for file in folder.glob(f"*_{ending}") if entities(file))]
+        found += sorted((file for file in files if entities(file).items() <= own), key=lambda f: len(entities(f)))
+    return found if own else []
+
+
+def read_sidecars(path: Path, also: str | None = None, base: Sequence[Path] = ()) -> tuple[Sidecar, list[Path]]:
+    """All that applies to a file, and the sidecars that said it. `also` names another suffix to inherit from.
+
+    The `base` sidecars are read first, so that the file's own have the last word.
+    """
+    suffixes = [suffix for suffix in (also, stem(path).rpartition("_")[2]) if suffix]
+    files = [file for suffix in suffixes for file in inherited(path, f"{suffix}.json")]
+    own = path.absolute().with_name(f"{stem(path)}.json")
+    files = list(dict.fromkeys([*base, *files, *[own] * own.is_file()]))
+    merged: Sidecar = {}
+    for file in files:
+        merged |= {key: value for key, value in read_json(file).items() if value is not None or key not in merged}
+    return merged, files
+
+
+def read_json(path: Path) -> Sidecar:
+    try:
+        content = json.loads(read_text(path), strict=False)
+    except (json.JSONDecodeError, RecursionError) as error:
+        where = f"line {error.lineno}: {error.msg}" if isinstance(error, json.JSONDecodeError) else "nested too deeply"
+        raise InputError(path, f"it is not valid JSON ({where}). Correct it; a backslash must be doubled.") from None
+    if not isinstance(content, dict):
+        raise InputError(path, "it is not a JSON object. Write its settings between braces.")
+    return content
+
+
+def numbers(sidecar: Sidecar, key: str, source: object) -> Array | None:
+    if sidecar.get(key) in (None, "n/a", ""):
+        return None
+    try:
+        values = np.atleast_1d(np.array(sidecar[key], float))
+    except (TypeError, ValueError, OverflowError):
+        values = np.array([np.nan])
+    if not values.size or not np.isfinite(values).all():
+        raise InputError(source, f"{key} in its sidecar is not a number or a list of numbers. Correct the sidecar.")
+    return values
+
+
+def number(sidecar: Sidecar, key: str, source: object) -> float | None:
+    values = numbers(sidecar, key, source)
+    return None if values is None else float(values.flat[0])
+
+
+def injected_activity(sidecar: Sidecar, source: object) -> float | None:
+    factor = factor_to(str(sidecar.get("InjectedRadioactivityUnits")), "Bq")
+    value = number(sidecar, "InjectedRadioactivity", source)
+    return value * factor if factor and value and value > 0 else None
+
+
+def read_timeline(sidecar: Sidecar, facts: Facts, shape: tuple[int, ...]) -> Timeline:
+    """`shape` is (frames, slices). The `Slice…` and `FrameDecay…` keys are our own, for what BIDS cannot say."""
+    source = facts.source
+
+    def per_frame(fact: str, *keys: str) -> Array | None:
+        key = next((key for key in keys if sidecar.get(key) is not None), keys[-1])
+        if (values := numbers(sidecar, key, source)) is None:
+            facts.doubts[fact] = f"its sidecar has no {key}" if sidecar else f"it has no JSON sidecar to give its {fact}"
+            return None
+        if values.shape not in (shape[:1], shape):
+            facts.doubts[fact] = f"it has {shape[0]} frame(s), but {key} in its sidecar lists {len(values)}"
+            return None
+        facts.origins[fact] = key
+        return np.broadcast_to(values.reshape(shape[0], -1), shape)
+
+    timeline = Timeline(
+        facts,
+        start=per_frame("frame times", "SliceTimesStart", "FrameTimesStart"),
+        duration=per_frame("frame durations", "SliceDuration", "FrameDuration"),
+        injection=number(sidecar, "InjectionStart", source),
+        zero=_clock(sidecar, source),
+    )
+    _read_nuclide(sidecar, timeline)
+    corrected, stated = sidecar.get("ImageDecayCorrected"), str(sidecar.get("DecayCorrection", "")).upper()
+    reference = number(sidecar, "ImageDecayCorrectionTime", source)
+    facts.origins |= {"injection time": "InjectionStart", "decay reference": "ImageDecayCorrected and its Time"}
+    facts.doubts["injection time"] = "its sidecar has no InjectionStart"
+    if "FrameDecayCorrectionTime" in sidecar:
+        timeline.decay_time = per_frame("decay reference", "FrameDecayCorrectionTime")
+        timeline.decay = None if timeline.decay_time is None else Decay.TIME
+    elif str(corrected).lower() == "false" or (corrected is None and stated == "NONE"):
+        timeline.decay = Decay.NONE
+    elif stated == "ADMIN":  # dcm2niix's time for it can be a day out
+        timeline.decay, facts.origins["decay reference"] = Decay.INJECTION, "DecayCorrection"
+    elif str(corrected).lower() == "true" and reference is not None:
+        timeline.decay, timeline.decay_time = Decay.TIME, np.full(shape, reference)
+    else:
+        facts.doubts["decay reference"] = "no sidecar gives its decay reference (ImageDecayCorrected and its Time)"
+    return timeline
+
+
+def _read_nuclide(sidecar: Sidecar, timeline: Timeline) -> None:
+    half_life = number(sidecar, "RadionuclideHalfLife", timeline.facts.source)
+    half_life = half_life if half_life and half_life > 0 else None
+    nuclide = nuclides.by_name(str(sidecar.get("TracerRadionuclide"))) or (half_life and nuclides.by_half_life(half_life))
+    if nuclide:
+        agrees = half_life and abs(half_life / nuclide.half_life - 1) < 0.02
+        timeline.nuclide, half_life = nuclide.name, half_life if agrees else nuclide.half_life
+    timeline.half_life, timeline.facts.origins["nuclide"] = half_life, "TracerRadionuclide or RadionuclideHalfLife"
+
+
+def _clock(sidecar: Sidecar, source: object) -> datetime | None:
+    """dcm2niix writes no TimeZero, and counts from the series' time."""
+    time = sidecar.get("TimeZero") or sidecar.get("SeriesTime")
+    try:
+        return parse_moment(str(time), source) if time else None
+    except InputError:
+        return None
+
+
+def describe_timeline(timeline: Timeline, zero: float | None = None) -> Sidecar:
+    """The inverse of `read_timeline`. By default time zero is the injection if the scan starts near it, else the scan."""
+    start, duration = timeline.frames()
+    if zero is None:
+        near = timeline.injection is not None and abs(start.min() - timeline.injection) <= _NEAR_INJECTION_S
+        zero = timeline.injected() if near else float(start.min())
+
+    def seconds(values: Any) -> Any:
+        return np.round(values, 3).tolist()
+
+    sidecar: Sidecar = {
+        "ScanStart": seconds(start.min() - zero),
+        "FrameTimesStart": seconds(start.min(axis=1) - zero),
+        "FrameDuration": seconds((start + duration).max(axis=1) - start.min(axis=1)),
+    }
+    if np.ptp(start, axis=1).any() or np.ptp(duration, axis=1).any():
+        sidecar |= {"SliceTimesStart": seconds(start - zero), "SliceDuration": seconds(duration)}
+    if timeline.zero is not None:
+
+        clock = timeline.zero + timedelta(seconds=zero)
+        sidecar["TimeZero"] = clock.strftime("%H:%M:%S")
+    if timeline.injection is not None:
+        sidecar["InjectionStart"] = seconds(timeline.injection - zero)
+    if timeline.half_life is not None:
+        sidecar["RadionuclideHalfLife"] = timeline.half_life
+    if timeline.nuclide is not None:
+        sidecar["TracerRadionuclide"] = timeline.nuclide.replace("-", "")
+    if timeline.decay is None:
+        raise timeline.facts.missing("decay reference")
+    times = timeline.decay_time
+    sidecar["ImageDecayCorrected"] = timeline.decay is not Decay.NONE
+    if timeline.decay is Decay.INJECTION:
+        sidecar["DecayCorrection"] = "ADMIN"
+        if timeline.injection is not None:
+            sidecar["ImageDecayCorrectionTime"] = sidecar["InjectionStart"]
+    elif times is not None and np.ptp(times) > 0.01:
+        sidecar |= {"ImageDecayCorrected": False, "FrameDecayCorrectionTime": seconds(times.min(axis=1) - zero)}
+    elif times is not None:
+        sidecar["ImageDecayCorrectionTime"] = seconds(times.min() - zero)
+    return sidecar

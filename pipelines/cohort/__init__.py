@@ -1,0 +1,1 @@
+"""The `bids` job: many studies, and one table and page across them."""

@@ -1,0 +1,1 @@
+"""The `tia` and `train` jobs."""
