@@ -9,6 +9,7 @@ from tracermap.imaging.grid import LPS, Array, Grid, bin_volume
 from tracermap.imaging.resample import Transform, moved, resample, to_itk
 from tracermap.imaging.voxels import Voxels
 
+SIMPLEITK = "Lowekamp BC, Chen DT, Ibáñez L, Blezek D. The design of SimpleITK. Front Neuroinform 2013;7:45."
 _SAMPLES = 25_000
 
 
@@ -22,15 +23,13 @@ class Picture:
     @classmethod
     def of(cls, voxels: Voxels, frame: int, grid: Grid, most_voxels: int = 300_000) -> "Picture":
         factors = binning(grid, most_voxels)
-        pieces = [np.nan_to_num(voxels.read_frame(frame, s), posinf=0, neginf=0) for s in voxels.piece_slices(factors[0])]
-        return cls(np.concatenate([bin_volume(piece, factors) for piece in pieces]), grid.binned(factors))
+        pieces = [bin_volume(voxels.read_frame(frame, s), factors) for s in voxels.piece_slices(factors[0])]
+        return cls(np.nan_to_num(np.concatenate(pieces), copy=False, posinf=0, neginf=0), grid.binned(factors))
 
-    def compressed(self) -> "Picture":
-        """The root of smoothed activity, so that hot spots and noise do not outweigh anatomy."""
+    def smoothed(self) -> "Picture":
         from scipy.ndimage import gaussian_filter
 
-        root = np.sqrt(np.maximum(gaussian_filter(self.values, 0.8, mode="nearest"), 0))
-        return Picture(root / (root.max() or 1), self.grid)
+        return Picture(gaussian_filter(self.values, 0.8, mode="nearest"), self.grid)
 
     @property
     def body(self) -> Array:
@@ -72,21 +71,19 @@ def similarity(fixed: Picture, moving: Picture, transform: Transform) -> tuple[f
     return float(np.corrcoef(fixed.values[both], values[both])[0, 1]), float(signal[both].sum() / signal.sum())
 
 
-def rigid(fixed: Picture, moving: Picture, start: Transform = None) -> Transform:
-    """From `start` or else the better of two starts: as the headers place the images, and centre on centre."""
+def rigid(fixed: Picture, moving: Picture) -> Transform:
+    """From the better of two starts: as the headers place the images, and centre on centre."""
     import SimpleITK as sitk
 
     def shifted(offset: Array) -> Any:
         return sitk.Euler3DTransform((LPS[:3, :3] @ fixed.centre).tolist(), 0, 0, 0, (LPS[:3, :3] @ offset).tolist())
 
-    levels = [1]
-    if start is None:
-        starts = [shifted(np.zeros(3)), shifted(moving.centre - fixed.centre)]
-        start, levels = max(starts, key=lambda each: float(np.prod(similarity(fixed, moving, each)))), [2, 1]
+    starts = [shifted(np.zeros(3)), shifted(moving.centre - fixed.centre)]
+    start = max(starts, key=lambda each: float(np.prod(similarity(fixed, moving, each))))
     transform = sitk.Euler3DTransform(start)
-    method = _method(fixed, levels)
+    method = _method(fixed, [2, 1])
     step = min(fixed.grid.spacing)
-    method.SetOptimizerAsRegularStepGradientDescent(step / 2 * len(levels), step / 150, 80, 0.6, 1e-9)
+    method.SetOptimizerAsRegularStepGradientDescent(step, step / 150, 80, 0.6, 1e-9)
     radius = max(float(np.linalg.norm(fixed.body - fixed.centre, axis=1).mean()), step)
     method.SetOptimizerScales([radius**2 / 4] * 3 + [1] * 3)
     method.SetInitialTransform(transform, inPlace=True)

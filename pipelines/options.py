@@ -1,6 +1,6 @@
 """Every job's options. The command line, the Python API and settings files are all derived from these classes."""
 
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from cyclopts import Parameter
@@ -100,8 +100,7 @@ class PetModelling:
     end: str | None = None
     """Leave out frames that end later than this, such as 70min."""
     delay: str | None = None
-    """How much later blood reaches the tissue than the sampler: auto, or such as 10s. The default is auto for pooled,
-    1tcm and 2tcm, and 0s for the graphical methods."""
+    """How much later blood reaches the tissue, such as 10s. The default is auto, but 0s for the graphical methods."""
     blood_volume: str | None = None
     """The share of blood in tissue: auto, or such as 0.05. The default is auto or 0, as for --delay."""
     k2_ref: str = "auto"
@@ -142,6 +141,7 @@ class PetOptions(Mapping, ReadingFrames, PetModelling):
     """A DICOM folder, zip or file, NIfTI, ECAT or table. Several runs of one injection are joined."""
     out: Out = None
     """The folder to write."""
+    _: KW_ONLY
     blood: Sources = None
     """A table of arterial samples. Repeat it for autosampler and manual files."""
     method: PetMethod = "pooled"
@@ -156,6 +156,7 @@ class TiaOptions(Mapping, Reading, TherapyModelling):
     """The scans, in any order, or one table."""
     out: Out = None
     """The folder to write."""
+    _: KW_ONLY
     method: TherapyMethod = "ml"
     """The model."""
     times: Source = None
@@ -174,6 +175,7 @@ class DoseOptions(Mapping):
     """The folder that tia wrote."""
     out: Out = None
     """The folder to write."""
+    _: KW_ONLY
     ct: Sources = None
     """The first scan's CT, for density."""
     kernel: Source = None
@@ -212,6 +214,7 @@ class ConvertOptions(Running, ReadingFrames):
     """A DICOM folder, zip or file, NIfTI or ECAT."""
     out: Out = None
     """The .nii.gz or .nii to write."""
+    _: KW_ONLY
     suv: bool = False
     """Write SUV by body weight."""
 
@@ -222,6 +225,7 @@ class TacsOptions(ConvertOptions):
 
     out: Out = None
     """The .tsv to write."""
+    _: KW_ONLY
     regions: Source = None
     """A label map, RTSTRUCT or SEG. FILE:liver,spleen chooses some."""
 
@@ -232,6 +236,7 @@ class InspectOptions:
 
     dataset: Annotated[Source, Parameter(name="PATH")] = None
     """A folder, zip or file."""
+    _: KW_ONLY
     json: bool = False
     """Print JSON."""
 
@@ -246,6 +251,7 @@ class BidsOptions(Mapping, Reading, PetModelling, TherapyModelling):
     """The derivatives folder to write."""
     level: Literal["participant", "group"] = "participant"
     """Fit each participant, or gather their results."""
+    _: KW_ONLY
     participant_label: Annotated[Sources, Parameter(consume_multiple=True, alias="--participant_label")] = None
     """Only these participants, with or without sub-."""
     derivatives: Annotated[Sources, Parameter(consume_multiple=True)] = None

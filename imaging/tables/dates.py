@@ -42,7 +42,7 @@ def parse_moment(text: object, source: object, day_first: bool | None = None) ->
     try:
         # dateutil would apply day-first to 2024-03-01 as well.
         swap = day_first and bool(_NUMERIC_DATE.match(written))
-        moment: datetime = parser.parse(written, NO_DATE, dayfirst=swap, ignoretz=True)
+        moment: datetime = parser.parse(written, default=NO_DATE, dayfirst=swap, ignoretz=True)
     except (ValueError, OverflowError):
         moment = datetime.min
     if moment == datetime.min or not has_clock(written) or (moment.year == 1 and moment.date() != NO_DATE.date()):

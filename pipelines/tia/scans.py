@@ -12,10 +12,11 @@ from tracermap.imaging.load import load_ct, load_scans
 from tracermap.imaging.masks import read_mask
 from tracermap.imaging.overrides import set_times
 from tracermap.imaging.regions import Region
-from tracermap.imaging.registration import Picture, deformable, displacement, rigid, similarity
+from tracermap.imaging.registration import SIMPLEITK, Picture, deformable, displacement, rigid, similarity
 from tracermap.imaging.resample import Transform, resample_frame
 from tracermap.imaging.series import Series, require_same_injection
 from tracermap.imaging.timeline import Decay
+from tracermap.imaging.tracking import Tracker
 from tracermap.imaging.voxels import Store, Voxels, scaled
 from tracermap.pipelines.engine import Engine
 from tracermap.pipelines.options import TiaOptions
@@ -25,6 +26,7 @@ from tracermap.pipelines.tia.trained import parse_times
 
 _MOST_SCANS = 64
 _LEAST_CORRELATION, _LEAST_OVERLAP, _MOST_ROTATION = 0.5, 0.3, np.radians(30)
+_CORRELATION_SLACK = 0.02
 _STILL = 0.2
 """Of a voxel. Resampling for less would blur more than it corrects."""
 
@@ -114,8 +116,8 @@ def align(scans: list[Scan], options: TiaOptions, engine: Engine, record: Record
         list(engine.map(pairs, "Registering", here=True))
         record.step(
             f"Later scans were aligned with the first by {options.register} registration of "
-            f"{'their CTs' if options.ct else 'their activity'} on mutual information.",
-            "Lowekamp BC, Chen DT, Ibáñez L, Blezek D. The design of SimpleITK. Front Neuroinform 2013;7:45.",
+            f"{'their CTs' if options.ct else 'their activity'} on mutual information, refined on fine detail.",
+            SIMPLEITK,
         )
     stack = engine.store((len(scans), *first.grid.shape))
     moves = [partial(resample_frame, s.voxels, s.frame, s.grid, first.grid, s.transform, stack, n) for n, s in enumerate(scans)]
@@ -127,7 +129,9 @@ def align(scans: list[Scan], options: TiaOptions, engine: Engine, record: Record
 
 
 def _picture(scan: Scan) -> Picture:
-    return Picture.of(scan.voxels, scan.frame, scan.grid).compressed()
+    picture = Picture.of(scan.voxels, scan.frame, scan.grid)
+    # The root keeps hot spots and their noise from outweighing anatomy.
+    return Picture(np.sqrt(np.maximum(picture.values, 0) / np.float32(picture.values.max() or 1)), picture.grid)
 
 
 def _ct_picture(ct: Series) -> Picture:
@@ -153,9 +157,14 @@ def _cts(scans: list[Scan], options: TiaOptions, record: Record) -> list[Series]
     return [by_frame[_frame_of_reference(s.series)] if matched else cts[s.given_as - 1] for s in scans] if cts else []
 
 
-def _register(scan: Scan, fixed: Picture, moving: Picture, kind: str) -> None:
-    transform = rigid(fixed, moving)
+def _register(scan: Scan, sharp_fixed: Picture, sharp_moving: Picture, kind: str) -> None:
+    fixed, moving = sharp_fixed.smoothed(), sharp_moving.smoothed()
+    transform, tracker = rigid(fixed, moving), Tracker.around(fixed)
     scan.correlation, overlap = similarity(fixed, moving, transform)
+    precise = tracker.transform(tracker.sharpened(sharp_fixed, sharp_moving, np.array(transform.GetParameters())))
+    # Where anatomy has deformed, fine detail may have no one pose, and the coarse answer stands.
+    if (found := similarity(fixed, moving, precise))[0] > scan.correlation - _CORRELATION_SLACK:
+        transform, (scan.correlation, overlap) = precise, found
     turned = np.abs(transform.GetParameters()[:3]).max()
     if not (scan.correlation >= _LEAST_CORRELATION and overlap >= _LEAST_OVERLAP and turned <= _MOST_ROTATION):
         raise InputError(
