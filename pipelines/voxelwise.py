@@ -14,7 +14,7 @@ from tracermap.imaging.voxels import InMemory, Store, Voxels
 from tracermap.kinetics.model import Block, Layout, Model, Status, Timing
 from tracermap.pipelines.engine import Engine
 
-_DROPPED_ACTIVITY, _BACKGROUND_LEVEL = 0.005, 0.02
+_DROPPED_ACTIVITY, _BACKGROUND_LEVEL = 0.002, 0.003
 _SAMPLE_VOXELS, _PATCH_VOXELS, _PATCH_LAYERS, _PATCH_GAP = 120_000, 1000, 8, 4
 _CHUNK_VOXELS = 2**18
 _WORKING_BYTES = 260
@@ -150,7 +150,7 @@ class Image(Generic[Timing]):
 
 
 def _background_level(values: Array) -> float:
-    """Below it lies under 0.5% of the activity, and only voxels far dimmer than where the activity is."""
+    """Below it lies under 0.2% of the activity, and only voxels far dimmer than where the activity is."""
     ordered = np.sort(values[(values > 0) & (values < np.inf)])
     if not len(ordered):
         return 0.0

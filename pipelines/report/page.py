@@ -1,0 +1,85 @@
+"""A report's content, and the one self-contained page that is made of it."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+
+from tracermap import __version__
+from tracermap.imaging.tables.write import Row, columns_of
+from tracermap.pipelines.record import Record
+from tracermap.pipelines.report.charts import WIDTH, Chart
+from tracermap.pipelines.report.slices import Viewer
+from tracermap.pipelines.result import Result, short
+
+MOST_CHARTS = 120
+_MOST_CELLS = 60_000
+
+
+@dataclass
+class Section:
+    title: str
+    note: str = ""
+    viewers: list[Viewer] = field(default_factory=list)
+    charts: list[Chart] = field(default_factory=list)
+    table: list[Row] = field(default_factory=list)
+
+
+@dataclass
+class Page:
+    title: str
+    figures: dict[str, str]
+    """The main numbers, by what they are."""
+    sections: list[Section]
+
+
+def render(page: Page, record: Record) -> str:
+    environment = Environment(
+        loader=FileSystemLoader(Path(__file__).parent), autoescape=True, undefined=StrictUndefined, trim_blocks=True
+    )
+    environment.filters |= {"text": record.redact, "short": short, "columns": columns_of, "setting": _setting}
+    return environment.get_template("page.html").render(
+        page=page, record=record, version=__version__, width=WIDTH, most_cells=_MOST_CELLS
+    )
+
+
+def _setting(value: Any) -> str:
+    if not isinstance(value, list | tuple):
+        return short(value)
+    return ", ".join(map(_setting, value[:40])) + ", …" * (len(value) > 40)
+
+
+def spread(values: Any) -> str:
+    """The median and, if there are several values, the range of the middle 90%."""
+    finite = np.asarray(values, float)[np.isfinite(np.asarray(values, float))]
+    if not len(finite):
+        return "n/a"
+    low, middle, high = (short(float(f"{value:.3g}")) for value in np.percentile(finite, [5, 50, 95]))
+    return middle if len(finite) == 1 else f"{middle} ({low}–{high})"
+
+
+def charted(table: list[Row]) -> tuple[list[int], str]:
+    """The rows that get a chart, and a note if that is not all of them."""
+    if len(table) <= MOST_CHARTS:
+        return list(range(len(table))), ""
+    flagged_first = sorted(range(len(table)), key=lambda index: not table[index].get("status"))
+    return flagged_first[:MOST_CHARTS], f" Of {len(table)} curves {MOST_CHARTS} are drawn, those with a status first."
+
+
+def share_fitted(result: Result) -> dict[str, str]:
+    figures = {}
+    for what, counts in _counts(result).items():
+        tried = sum(n for status, n in counts.items() if status != "outside the mask")
+        figures[f"{what} fitted without remark"] = f"{counts.get('fitted', 0):,} of {tried:,}"
+    return figures
+
+
+def status_section(result: Result, viewers: list[Viewer]) -> Section:
+    rows = [{"of": what, "status": status, "count": n} for what, counts in _counts(result).items() for status, n in counts.items()]
+    return Section("Status", viewers=viewers, table=rows)
+
+
+def _counts(result: Result) -> dict[str, dict[str, int]]:
+    return {key.removesuffix("_by_status"): n for key, n in result.record.results.items() if key.endswith("_by_status")}
