@@ -271,7 +271,7 @@ class DemoOptions(Running):
 
 
 JOBS: dict[str, tuple[type, str]] = {
-    "demo": (DemoOptions, "demo:run"),
+    "demo": (DemoOptions, "demo.job:run"),
     "inspect": (InspectOptions, "inspection:run"),
     "convert": (ConvertOptions, "export:convert"),
     "tacs": (TacsOptions, "export:tacs"),

@@ -166,7 +166,9 @@ def count_statuses(record: Record, what: str, counts: Array) -> None:
     """Record how many voxels or curves have each status, and warn when many were not simply fitted."""
     record.results[f"{what}_by_status"] = {Status(code).text: int(n) for code, n in enumerate(counts) if n}
     tried = counts.sum() - counts[Status.OUTSIDE_MASK]
-    for code in np.flatnonzero(counts > (0.1 * tried if what == "voxels" else 0)):
+    # The rim of any automatic mask has no signal.
+    usual = np.where(np.arange(len(counts)) == Status.NO_SIGNAL, 0.5, 0.1) * tried * (what == "voxels")
+    for code in np.flatnonzero(counts > usual):
         if code > Status.OUTSIDE_MASK:
             record.warn(f"{counts[code]} of {tried} {what} have status {code}: {Status(code).text}.")
 

@@ -8,7 +8,7 @@ import numpy as np
 from tracermap.imaging.grid import Array
 
 COLOURS = ("#0b62a4", "#d1495b", "#2a9d62", "#e08e0b", "#7b5ea7", "#00a0b0", "#8c6d46", "#d36ba6", "#5c6770", "#9aa800")
-WIDTH, _LEFT, _RIGHT, _TOP, _BELOW = 320, 46, 10, 8, 30
+WIDTH, _LEFT, _RIGHT, _TOP, _BELOW = 320, 54, 10, 8, 30
 _MOST_POINTS = 240
 
 

@@ -60,6 +60,14 @@ def spread(values: Any) -> str:
     return middle if len(finite) == 1 else f"{middle} ({low}–{high})"
 
 
+def of_regions(title: str, table: list[Row], column: str) -> dict[str, str]:
+    """Main figures: each region's value if they are few, and otherwise their spread."""
+    values = [row.get(column, np.nan) for row in table]
+    if len(table) > 5:
+        return {f"{title}, median (5–95%) of {len(table)}": spread(values)}
+    return {f"{title}, {row['region'][:40]}": spread([value]) for row, value in zip(table, values, strict=True)}
+
+
 def charted(table: list[Row]) -> tuple[list[int], str]:
     """The rows that get a chart, and a note if that is not all of them."""
     if len(table) <= MOST_CHARTS:

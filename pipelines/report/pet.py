@@ -12,7 +12,7 @@ from tracermap.pipelines.pet.blood import Arterial
 from tracermap.pipelines.pet.job import Analysis
 from tracermap.pipelines.pet.motion import Motion
 from tracermap.pipelines.report.charts import Chart, Trace
-from tracermap.pipelines.report.page import Page, Section, charted, share_fitted, spread, status_section
+from tracermap.pipelines.report.page import Page, Section, charted, of_regions, share_fitted, spread, status_section
 from tracermap.pipelines.report.slices import Slicer, Viewer
 from tracermap.pipelines.result import short
 
@@ -24,7 +24,7 @@ def pet_page(analysis: Analysis) -> Page:
     result, data, model = analysis.result, analysis.data, analysis.model
     settings, main = result.record.settings, model.outputs[0]
     titles = {main.name: main.title} | ({"dvr": "DVR"} if "dvr" in result.table[0] else {})
-    figures = {f"{title} of regions, median (5–95%)": spread([row[name] for row in result.table]) for name, title in titles.items()}
+    figures = {k: v for name, title in titles.items() for k, v in of_regions(title, result.table, name).items()}
     used = {name: label for name, label in _SHOWN_SETTINGS.items() if settings.get(name, {}).get("value", "auto") != "auto"}
     figures |= {label: short(settings[name]["value"]) for name, label in used.items()} | share_fitted(result)
     maps, doubts, status = list[Viewer](), list[Viewer](), list[Viewer]()
@@ -90,7 +90,7 @@ def _fits(analysis: Analysis) -> Section:
         curve = np.full(len(time), np.nan) if fitted is None else fitted[:, column] * scale
         residuals = 100 * (measured - curve) / np.maximum(np.abs(curve), 0.25 * np.abs(measured).max())
         value = f"{main.title} {short(row[main.name])} ± {short(row.get(f'{main.name}_sd', np.nan))}; {row['status_text']}"
-        traces = [Trace(time, measured, "points"), Trace(time, curve, colour=1)]
+        traces = [Trace(time, curve, colour=1), Trace(time, measured, "points")]
         charts.append(Chart(row["region"], "min", units, traces, value, [Trace(time, residuals, "points")]))
     return Section("Fits", f"Measured points, the model, and their difference.{note}", charts=charts)
 

@@ -100,7 +100,7 @@ class Slicer:
     def _stack(self, volume: Array, axis: int, most: int) -> Array:
         """(slices, rows, columns), with superior or anterior at the top, and right or anterior at the left."""
         ras = np.flip(volume, np.flatnonzero(self.orientation[:, 1] < 0).tolist()).transpose(np.argsort(self.orientation[:, 0]))
-        count = min(most, ras.shape[axis])
+        count = min(most | 1, ras.shape[axis])  # odd, so that every map opens on the same middle slice
         chosen = ((np.arange(count) + 0.5) * ras.shape[axis] / count).astype(int)
         return np.moveaxis(ras, axis, 0)[chosen, ::-1, ::-1].transpose(0, 2, 1)
 

@@ -11,14 +11,20 @@ from tracermap.dosimetry.registry import METHODS
 from tracermap.imaging.regions import Region
 from tracermap.imaging.tables.write import Row
 from tracermap.kinetics.model import ModelError, Status
-from tracermap.pipelines.report.charts import COLOURS, Chart, Trace
-from tracermap.pipelines.report.page import Page, Section, charted, share_fitted, spread, status_section
+from tracermap.pipelines.report.charts import Chart, Trace
+from tracermap.pipelines.report.page import MOST_CHARTS, Page, Section, charted, of_regions, share_fitted, spread, status_section
 from tracermap.pipelines.report.slices import Slicer, Viewer
 from tracermap.pipelines.result import Map, Result, short
 from tracermap.pipelines.tia.curves import Curve, blocks_of, fit_curves, fitted_curve
 from tracermap.pipelines.tia.job import Analysis
 
 _COMPARED = ("ml", "mono", "bi", "uptake", "aicc", "trapezoid")
+_INTEGRALS = {
+    "tiac_h": "TIAc (h)",
+    "tia_mbq_h": "TIA (MBq·h)",
+    "tiac_h_per_ml": "TIAc (h/mL)",
+    "tia_mbq_h_per_ml": "TIA (MBq·h/mL)",
+}
 _DRAWN = {"mono": 2, "bi": 3, "uptake": 4}
 _OVERLAY_SLICES = 48
 """In each plane, shared among the later scans."""
@@ -29,11 +35,9 @@ Values = dict[str, float]
 
 def tia_page(analysis: Analysis) -> Page:
     result, table = analysis.result, analysis.result.table
-    name = "tiac_h" if any(np.isfinite(row.get("tiac_h", np.nan)) for row in table) else [*table[0]][2]
-    name = name if any(np.isfinite(row.get(name, np.nan)) for row in table) else name.replace("tiac_h", "tia_mbq_h")
-    several = ", median (5–95%)" * (len(table) > 1)
+    name = max(_INTEGRALS, key=lambda name: sum(np.isfinite(row.get(name, np.nan)) for row in table))
     figures = {
-        f"{'TIAc (h)' if name == 'tiac_h' else name}{several}": spread([row.get(name, np.nan) for row in table]),
+        **of_regions(_INTEGRALS[name], table, name),
         "effective half-life (h)": spread([row.get("effective_half_life_h", np.nan) for row in table]),
         "beyond the last reading (%)": spread([100 * row.get("extrapolated", np.nan) for row in table]),
         **_injection(result),
@@ -124,7 +128,7 @@ def dose_page(result: Result, regions: list[Region], tia: Map) -> Page:
     fitted = np.concatenate([np.isfinite(values) for *_, values in tia.voxels.pieces()])
     slicer = Slicer(result.grid, Region.of("mask", 1, fitted), [("region", regions)])
     levels, *_ = columns = np.array([list(row.values()) for row in histograms]).T
-    named = list(zip(list(histograms[0])[1:], columns[1:], strict=True))[: 12 * len(COLOURS)]
+    named = list(zip(list(histograms[0])[1:], columns[1:], strict=True))[:MOST_CHARTS]
     groups = [named[first : first + 4] for first in range(0, len(named), 4)]
     charts = [
         Chart(
@@ -136,8 +140,7 @@ def dose_page(result: Result, regions: list[Region], tia: Map) -> Page:
         )
         for group in groups
     ]
-    several = ", median (5–95%) of regions" * (len(regions) > 1)
-    figures = {f"mean dose (Gy){several}": spread([row.get("mean_dose_gy", np.nan) for row in result.table]), **_injection(result)}
+    figures = of_regions("mean dose (Gy)", result.table, "mean_dose_gy") | _injection(result)
     maps = [slicer.map(dose, 32), *(slicer.map(layer, 10, "viridis") for name, layer in result.layers.items() if name == "dose_sd")]
     return Page(
         "Absorbed dose",

@@ -1,0 +1,123 @@
+"""The PET runs of a BIDS data set, each with its blood and with what preprocessing has made of it."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from pkgutil import resolve_name
+from typing import Any
+
+from tracermap.imaging.errors import InputError
+from tracermap.imaging.sidecar import entities, read_sidecars
+from tracermap.kinetics.registry import METHODS
+from tracermap.pipelines.cohort.runs import BidsNaming, Run
+from tracermap.pipelines.options import BidsOptions
+
+_IDENTIFYING = ("sub", "ses", "task", "acq", "trc", "rec", "run")
+_IMAGE = (".nii", ".nii.gz")
+
+
+@dataclass(frozen=True)
+class _File:
+    path: Path
+    labels: dict[str, str]
+    raw: bool
+
+    @property
+    def identity(self) -> dict[str, str]:
+        return {key: self.labels[key] for key in _IDENTIFYING if key in self.labels}
+
+    @property
+    def space(self) -> str:
+        return self.labels.get("space", "T1w" if self.path.parent.name == "anat" else "scanner")
+
+    def is_a(self, suffix: str, *endings: str) -> bool:
+        return self.path.name.endswith(tuple(f"_{suffix}{ending}" for ending in endings))
+
+
+def find_runs(options: BidsOptions, shared: dict[str, Any]) -> list[Run]:
+    roots = [Path(options.dataset), *map(Path, options.derivatives or [])]
+    for root in roots:
+        if not root.is_dir():
+            raise InputError(root, "there is no such folder. Check the path.")
+    method = str(shared.get("method", "pooled")).lower()
+    if method not in METHODS:
+        raise InputError("--method", f"{method!r} is not one of {', '.join(METHODS)}. Choose among them.")
+    subjects: dict[str, list[_File]] = {}
+    for root in roots:
+        for path in sorted([*root.glob("sub-*/*/sub-*"), *root.glob("sub-*/ses-*/*/sub-*")]):
+            if "sub" in (labels := entities(path)):
+                subjects.setdefault(labels["sub"], []).append(_File(path.absolute(), labels, root is roots[0]))
+    runs = []
+    for files in subjects.values():
+        # A sidecar counts too: shared data sets often keep the curves and leave out the images.
+        found = [f.identity for f in files if f.raw and f.path.parent.name == "pet" and f.is_a("pet", *_IMAGE, ".json")]
+        found += [f.identity for f in files if f.is_a("pet", *_IMAGE) or f.is_a("tacs", ".tsv")]
+        distinct = {tuple(each.items()): each for each in found if not any(each.items() < other.items() for other in found)}
+        runs += [_run(identity, files, options.seg, method, shared) for identity in distinct.values()]
+    if not runs:
+        raise InputError(roots[0], "it has no sub-*/pet/*_pet files, so it is not a BIDS data set of PET. Check the path.")
+    return sorted(runs, key=lambda run: run.name)
+
+
+def _run(identity: dict[str, str], files: list[_File], seg: str | None, method: str, shared: dict[str, Any]) -> Run:
+    name = "_".join(f"{key}-{value}" for key, value in identity.items())
+    run = Run(name, Path(*(f"{key}-{identity[key]}" for key in ("sub", "ses") if key in identity), "pet"), "pet")
+    own = [file for file in files if file.identity.items() <= identity.items()]
+    try:
+        source, regions = _source(own, seg, name)
+        masks = [file for file in own if file.is_a("mask", *_IMAGE) and file.space == source.space]
+        chosen = {"source": [source], "blood": [file for file in own if file.raw and file.is_a("blood", ".tsv")]}
+        run.options = {key: [str(file.path) for file in found] for key, found in chosen.items() if found}
+        raw = next((file for file in own if file.raw and file.is_a("pet", *_IMAGE, ".json")), None)
+        if raw and not (source.raw and source.is_a("pet", *_IMAGE)):
+            run.options["sidecar"] = [str(path) for path in read_sidecars(raw.path)[1]]
+    except InputError as error:
+        run.problem = str(error)
+        return run
+    if source.is_a("pet", *_IMAGE):
+        found = {"regions": regions, "mask": _named(masks, "brain")}
+        run.options |= {key: str(file.path) for key, file in found.items() if file}
+    run.options |= shared
+    if source.is_a("pet", *_IMAGE) and (reference := _named(masks, str(shared.get("reference")))):
+        run.options["reference"] = str(reference.path)
+    model = resolve_name(METHODS[method])
+    without_blood = "blood" not in run.options and model.bids_name in ("Logan", "Patlak")
+    space = "".join(f"_{key}-{source.labels[key]}" for key in ("space", "res") if key in source.labels)
+    run.naming = BidsNaming(name + space, model.bids_name + "Ref" * without_blood, (regions or source).labels.get("seg"))
+    return run
+
+
+def _source(files: list[_File], seg: str | None, name: str) -> tuple[_File, _File | None]:
+    """A preprocessed image, else regional curves, else the raw image; and the segmentation that lies in its space."""
+    wanted = [file for file in files if seg is None or file.labels.get("seg") == seg]
+    segmentations = [file for file in wanted if file.is_a("dseg", *_IMAGE)]
+    segmentations = [file for file in segmentations if "seg" in file.labels] or segmentations
+    curves = [file for file in wanted if file.is_a("tacs", ".tsv") and "label" not in file.labels]
+    images = [file for file in files if file.is_a("pet", *_IMAGE)]
+    preprocessed = [file for file in images if not file.raw]
+    if curves and not preprocessed:
+        return _only([file for file in curves if "pvc" not in file.labels] or curves, name), None
+    if not images:
+        raise InputError(name, "it has no image and no regional curves. Give their folder with --derivatives, and check --seg.")
+    spaces = {file.space for file in segmentations}
+    image = min(
+        preprocessed or images,
+        key=lambda f: (f.space not in spaces, f.labels.get("desc") != "preproc", "pvc" in f.labels, "space" in f.labels),
+    )
+    # A segmentation of the anatomy fits only a PET image that has been registered to it.
+    fitting = [file for file in segmentations if file.space == image.space]
+    if not fitting and seg is not None:
+        raise InputError(name, f"it has no seg-{seg} in the space of {image.path.name}. Have preprocessing write both in one space.")
+    return image, _only(fitting, name) if fitting else None
+
+
+def _only(files: list[_File], name: str) -> _File:
+    """The one that is most particular to the run."""
+    best = [file for file in files if len(file.identity) == max(len(each.identity) for each in files)]
+    if len(best) > 1:
+        raise InputError(name, f"several files fit: {', '.join(file.path.name for file in best)}. Choose with --seg.")
+    return best[0]
+
+
+def _named(masks: list[_File], name: str) -> _File | None:
+    named = [file for file in masks if name.lower() == file.labels.get("label", file.labels.get("desc", "brain")).lower()]
+    return max(named, key=lambda file: len(file.identity), default=None)

@@ -1,0 +1,108 @@
+"""The group level: every finished run's regions in one table and on one page, with outliers marked."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from tracermap.imaging.errors import InputError
+from tracermap.imaging.sidecar import entities, read_json
+from tracermap.imaging.tables.write import Row, write_rows
+from tracermap.pipelines.cohort.runs import Run
+from tracermap.pipelines.options import BidsOptions
+from tracermap.pipelines.publish import Destination, files_under, recorded_outputs
+from tracermap.pipelines.record import Record, digest, write_json
+from tracermap.pipelines.result import read_rows
+
+_FEWEST_PEERS, _OUTLYING, _LEAST_SPREAD = 5, 3.5, 0.03
+MEASURES = ("VT", "DVR", "Ki", "SUVR", "tiac_h", "tia_mbq_h")
+"""A row is judged by the first of these that it has."""
+
+
+@dataclass
+class Group:
+    out: str
+    table: list[Row]
+    warnings: list[str]
+    failed: list[str]
+    """Runs without a current result."""
+
+    def summary(self) -> str:
+        runs, outliers = {row["run"] for row in self.table}, sum(row["outlier"] for row in self.table)
+        return f"Wrote group.tsv and group.html in {self.out}: {len(runs)} runs, {outliers} of {len(self.table)} rows outlying"
+
+
+def gather(runs: list[Run], out: Path, options: BidsOptions) -> Group:
+    record, table, missing = Record.of("bids", options), list[Row](), list[str]()
+    for run in runs:
+        rows = [row for path in _records(run, out, options.method) for row in _rows(run, path, record)]
+        table += rows
+        missing += [run.name] * (not rows)
+    if not table:
+        raise InputError(out, "it holds no current results of these participants. Run the participant level first.")
+    record.warn(*(f"{name} has no current result, and is left out." for name in missing))
+    _mark_outliers(table)
+    record.step(
+        f"A value is an outlier if its logarithm lies over {_OUTLYING} scaled median absolute deviations from the median "
+        f"of at least {_FEWEST_PEERS} runs of the same region, model and tracer, within its session where that has enough."
+    )
+
+    def write(folder: Path) -> None:
+        write_rows(folder / "group.tsv", table)
+        if not options.no_report:
+            from tracermap.pipelines.report.group import group_page
+            from tracermap.pipelines.report.page import render
+
+            (folder / "group.html").write_text(render(group_page(table, MEASURES), record), "utf-8")
+        write_json(folder / "group.json", record.content([], files_under(folder)))
+
+    # These files only restate the participants' results, so replacing them loses nothing.
+    with Destination(out, True, "group.json") as destination:
+        destination.publish(write)
+    return Group(options.out, table, record.warnings, missing)
+
+
+def _records(run: Run, out: Path, method: str | None) -> list[Path]:
+    """The records of this run by any model, or by the one asked for."""
+    own = entities(Path(run.name))
+
+    def is_own(path: Path) -> bool:
+        labels = {key: value for key, value in entities(path).items() if key not in ("space", "res", "seg", "model")}
+        return path.name == "run.json" or labels == own
+
+    found = [path for path in sorted((out / run.folder).glob("*run.json")) if is_own(path) and recorded_outputs(path)]
+    return [path for path in found if not method or read_json(path)["settings"]["method"]["value"] == method.lower()]
+
+
+def _rows(run: Run, path: Path, record: Record) -> list[Row]:
+    content = read_json(path)
+    for each in content["inputs"]:
+        file = Path(each["path"])
+        if file.is_file() and file.stat().st_mtime > path.stat().st_mtime and digest([file]) != each["sha256"]:
+            record.warn(f"{run.name}: {file.name} has changed since {path.name} was written. Run the participant level again.")
+            return []
+    name = next(name for name in content["outputs"] if name.endswith(("kinpar.tsv", "regions.tsv")))
+    labels = entities(Path(run.name))
+    who = {"participant_id": f"sub-{labels['sub']}", "session": labels.get("ses"), "run": run.name}
+    who["method"] = content["settings"]["method"]["value"]
+    return [who | row for row in read_rows(path.with_name(name))]
+
+
+def _mark_outliers(table: list[Row]) -> None:
+    """Sessions may differ by design, as after a blocking drug, so each is judged by itself where it is large enough."""
+    peers = defaultdict(list)
+    for row in table:
+        row["outlier"], row["robust_z"] = 0, np.nan
+        measure = next((name for name in MEASURES if np.isfinite(row.get(name, np.nan))), None)
+        if measure is not None:
+            key = (row["method"], row["region"], measure, entities(Path(row["run"])).get("trc"))
+            for session in ((), (row["session"],)):
+                peers[*key, session].append(row)
+    for (_, _, measure, _, _), rows in sorted(peers.items(), key=lambda item: len(item[0][-1])):
+        if len(rows) >= _FEWEST_PEERS:
+            values = np.array([row[measure] for row in rows])
+            values = np.log(values) if values.min() > 0 else values / (np.median(np.abs(values)) or 1)
+            offsets = values - np.median(values)
+            for row, z in zip(rows, offsets / max(1.4826 * np.median(np.abs(offsets)), _LEAST_SPREAD), strict=True):
+                row["outlier"], row["robust_z"] = int(abs(z) > _OUTLYING), float(z)

@@ -1,0 +1,82 @@
+"""One member of a cohort: what to run, where its files go, and what they are called."""
+
+import hashlib
+import json
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from tracermap import __version__
+from tracermap.imaging.masks import split_choice
+from tracermap.imaging.sidecar import inherited, stem
+from tracermap.imaging.tables.write import Row
+from tracermap.pipelines.options import PATHS
+from tracermap.pipelines.record import digest
+from tracermap.pipelines.result import Naming, Result
+
+_MEASURES = {"dv": "VT", "dvr": "DVR", "bpnd": "BPND", "k1": "K1", "ki": "Ki", "r1": "R1", "suvr": "SUVR"}
+_ENDINGS = {"regions.tsv": "kinpar.tsv", "input.tsv": "bloodproc.tsv", "status.nii.gz": "desc-status_dseg.nii.gz"}
+
+
+@dataclass
+class Run:
+    name: str
+    folder: Path
+    """Within the derivatives."""
+    job: str
+    options: dict[str, Any] = field(default_factory=dict)
+    naming: Naming = field(default_factory=Naming)
+    problem: str | None = None
+    """Why it cannot be run, where that shows before any file is read."""
+
+    def fingerprint(self, options: dict[str, Any]) -> str:
+        """Changes with the release, any option, or the content of any input or of the sidecars that go with it."""
+        files: list[Path] = []
+        for value in (options[name] for name in sorted(PATHS & options.keys())):
+            for path in (Path(split_choice(each)[0]) for each in (value if isinstance(value, list) else [value])):
+                endings = {"pet.json", "dseg.tsv", f"{stem(path).rpartition('_')[2]}.json"}
+                files += path.rglob("*") if path.is_dir() else [path, *(f for e in endings for f in inherited(path, e))]
+                files += [path.with_name(stem(path) + ending) for ending in (".json", ".tsv", ".sif")]
+        content = digest({file for file in files if file.is_file()})
+        return hashlib.sha256(json.dumps([__version__, options, content], sort_keys=True).encode()).hexdigest()
+
+
+class BidsNaming(Naming):
+    """Names and columns after BEP023, the draft for PET derivatives."""
+
+    def __init__(self, source: str, model: str, segmentation: str | None) -> None:
+        self.model, self.prefix = model, f"{source}_model-{model}"
+        self.table_prefix = f"{source}_seg-{segmentation}_model-{model}" if segmentation else self.prefix
+        self.record = f"{self.table_prefix}_run.json"
+
+    def name(self, default: str) -> str:
+        if default in _ENDINGS or not default.endswith(".nii.gz"):
+            return f"{self.prefix if default.endswith('.gz') else self.table_prefix}_{_ENDINGS.get(default, default)}"
+        quantity, is_sd, _ = default.removesuffix(".nii.gz").partition("_sd")
+        return f"{self.prefix}_meas-{_MEASURES.get(quantity, quantity)}{'_desc-sd' * bool(is_sd)}_mimap.nii.gz"
+
+    def table(self, rows: list[Row]) -> list[Row]:
+        return [dict(_column(name, row) for name in row) for row in rows]
+
+    def sidecar(self, result: Result) -> dict[str, Any]:
+        record = result.record
+        sidecar = {
+            "Description": " ".join(record.methods),
+            "Sources": [file.name for file in record.input_files],
+            "ModelName": self.model,
+            "BloodType": "arterial" if "input" in result.tables else None,
+            "ReferenceRegion": record.options.get("reference"),
+            "AdditionalModelDetails": {k: v["value"] for k, v in record.settings.items() if v["origin"] == "estimated"},
+            "SoftwareName": "tracermap",
+            "SoftwareVersion": __version__,
+        }
+        return {key: record.redact(value) for key, value in sidecar.items() if value}
+
+
+def _column(name: str, row: Row) -> tuple[str, Any]:
+    """A standard error is given in percent."""
+    base, is_sd, _ = name.partition("_sd")
+    if is_sd:
+        return f"{_MEASURES.get(base, base)}-se", 100 * row[name] / abs(row[base]) if row[base] else None
+    base, rest, _ = name.partition("_voxel_mean")
+    return _MEASURES.get(base, base) + rest, row[name]
