@@ -45,7 +45,11 @@ def resample_kernel(kernel: Array, spacing: Sequence[float], new_spacing: Sequen
         offsets = (np.arange(-reach, reach + 1) * new)[:, None] - np.arange(-half, half + 1) * old
         wide = max(old, new)
         # Onto a coarser grid this is linear sharing. Onto a finer one the old voxel's box is kept, not widened.
-        share = np.maximum(1 - np.abs(offsets) / wide, 0) if new > old else np.clip((old + new) / 2 - np.abs(offsets), 0, new)
+        share = (
+            np.maximum(1 - np.abs(offsets) / wide, 0)
+            if new > old
+            else np.clip((old + new) / 2 - np.abs(offsets), 0, new)
+        )
         kernel = np.moveaxis(np.tensordot(share / share.sum(axis=0) * old / new, kernel, (1, axis)), 0, axis)
     return kernel
 
@@ -53,7 +57,7 @@ def resample_kernel(kernel: Array, spacing: Sequence[float], new_spacing: Sequen
 def convolve(source: Array, kernel: Array) -> Array:
     from scipy.signal import fftconvolve
 
-    return np.maximum(fftconvolve(source, kernel.astype(source.dtype), mode="same"), 0)
+    return np.asarray(np.maximum(fftconvolve(source, kernel.astype(source.dtype), mode="same"), 0))
 
 
 def biologically_effective(dose: Array, rate: float, alpha_beta: float, repair_rate: float) -> Array:

@@ -24,7 +24,7 @@ class Prediction:
     probability: Array
     """Of the chosen class."""
     misfit: Array
-    """Chi-square of the nearest prototype at the prior's noise."""
+    """Chi-square of the nearest prototype at the prior's noise, plus a penalty for needing a rare background."""
 
 
 def predict(prototypes: Prototypes, noise: float, schedule: Schedule, readings: Array, decay_rate: float) -> Prediction:
@@ -32,13 +32,23 @@ def predict(prototypes: Prototypes, noise: float, schedule: Schedule, readings: 
     expected, anchored = unit(schedule.hours), schedule.kind is Kind.WHOLE_BODY
     peak = np.maximum(expected.max(axis=0), 1e-300)
     errors = [
-        (level == 1, np.log(chance * odds), 1 / ((level * noise * expected) ** 2 + (background * peak) ** 2))
+        (
+            2 * np.log(max(_BACKGROUNDS.values()) / odds) if level == 1 else np.inf,
+            np.log(chance * odds),
+            1 / ((level * noise * expected) ** 2 + (background * peak) ** 2),
+        )
         for level, chance in _NOISE_LEVELS.items()
         for background, odds in _BACKGROUNDS.items()
     ]
     terms = [
-        (usual, w, w * expected, np.sum(w * expected**2, axis=0), prior + np.log(prototypes.weight) + np.log(w).sum(0) / 2)
-        for usual, prior, w in errors
+        (
+            rarity,
+            w,
+            w * expected,
+            np.sum(w * expected**2, axis=0),
+            prior + np.log(prototypes.weight) + np.log(w).sum(0) / 2,
+        )
+        for rarity, prior, w in errors
     ]
     log_integral = np.log(unit.integral())
     parts = []
@@ -62,11 +72,11 @@ def predict(prototypes: Prototypes, noise: float, schedule: Schedule, readings: 
     return Prediction(curves, np.sqrt(variance + 0.002**2), probability, misfit)
 
 
-def _weigh(y: Array, terms: list[tuple[bool, Array, Array, Array, Array]], anchored: bool) -> tuple[Array, ...]:
+def _weigh(y: Array, terms: list[tuple[float, Array, Array, Array, Array]], anchored: bool) -> tuple[Array, ...]:
     """Posterior weights (curves, prototypes) over all kinds of error, with each prototype's log amplitude."""
     count = y.shape[1]
     scores, sizes, variances, misfit = [], [], [], np.full(len(y), np.inf)
-    for usual, precision, weighted, uu, prior in terms:
+    for rarity, precision, weighted, uu, prior in terms:
         yy, yu = (y * y) @ precision + 1e-300, y @ weighted
         if anchored:
             chi_square, score = yy - 2 * yu + uu, prior
@@ -79,8 +89,8 @@ def _weigh(y: Array, terms: list[tuple[bool, Array, Array, Array, Array]], ancho
             variances.append(1 / curvature)
             score = prior - count * sizes[-1] - np.log(curvature) / 2
         scores.append(score - chi_square / 2)
-        if usual:
-            misfit = np.minimum(misfit, chi_square.min(axis=1))
+        if rarity < np.inf:
+            misfit = np.minimum(misfit, chi_square.min(axis=1) + rarity)
     weights = np.array(scores)
     weights -= weights.max(axis=(0, 2), keepdims=True)
     weights = np.exp(np.maximum(weights, -60).astype(np.float32))

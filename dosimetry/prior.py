@@ -36,7 +36,7 @@ class Family:
         rate = LN2 / half_life + decay_rate * self.biological
         early_rate = 2 * rate if self.curve_class is CurveClass.MONO else LN2 / early_half_life
         possible = (early_rate >= 1.5 * rate) & (rate >= decay_rate * (1 - 1e-9))
-        return np.log(np.column_stack([rate, early_rate, share])[possible])
+        return np.asarray(np.log(np.column_stack([rate, early_rate, share])[possible]))
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,9 @@ class Prior:
     def from_settings(cls, settings: dict[str, Any]) -> Self:
         _only(settings, {"format", "name", "noise", "curves"})
         if settings.get("format", FORMAT) != FORMAT:
-            raise ModelError(f"its format is {settings['format']!r}, and this release reads {FORMAT}. Update tracermap.")
+            raise ModelError(
+                f"its format is {settings['format']!r}, and this release reads {FORMAT}. Update tracermap."
+            )
         curves = settings.get("curves")
         if not isinstance(curves, list) or not 0 < len(curves) <= _MOST_FAMILIES:
             raise ModelError(f"it needs 1 to {_MOST_FAMILIES} [[curves]] tables, each with a class and its ranges.")

@@ -62,7 +62,7 @@ class Study:
 
 class TherapyModel(Model[Schedule]):
     fewest_readings: ClassVar[int] = 1
-    outputs = (TIAC, CLASS, EXTRAPOLATED)
+    outputs: tuple[Quantity, ...] = (TIAC, CLASS, EXTRAPOLATED)
 
     def __init__(self, study: Study) -> None:
         self.study, self.estimated = study, {}

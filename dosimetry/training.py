@@ -73,7 +73,9 @@ def _train(prior: Prior, decay_rate: float, hours: Array, size: Size) -> Arrays:
             continue
         curves = unit_curves(np.array(family.curve_class), examples)
         readings = curves(hours)
-        features = np.column_stack([np.arcsinh(readings / readings.max(axis=0) / 0.01).T, 3 * np.log(curves.integral())])
+        features = np.column_stack(
+            [np.arcsinh(readings / readings.max(axis=0) / 0.01).T, 3 * np.log(curves.integral())]
+        )
         count = int(np.clip(share * size.prototypes, 1, len(examples) // 4 + 1))
         # Sobol points are already spread evenly, so the first of them make a good start. One thread keeps sums exact.
         with threadpool_limits(1), warnings.catch_warnings(action="ignore"):
@@ -85,4 +87,8 @@ def _train(prior: Prior, decay_rate: float, hours: Array, size: Size) -> Arrays:
             members.append(group.mean(axis=0)[None] if size.members == 1 else np.resize(group, (size.members, 3)))
     if not members:
         raise ModelError("every curve of the prior clears more slowly than the nuclide decays. Check --nuclide.")
-    return {"curve_class": np.array(classes), "weight": np.array(weights) / sum(weights), "parameters": np.array(members)}
+    return {
+        "curve_class": np.array(classes),
+        "weight": np.array(weights) / sum(weights),
+        "parameters": np.array(members),
+    }

@@ -48,7 +48,9 @@ def _walk(folder: Path) -> list[Path]:
         subfolders[:] = sorted(name for name in subfolders if name != "__MACOSX")
         files += [Path(parent, name) for name in sorted(names) if not name.startswith("._")]
         if len(files) > MOST_FILES or len(Path(parent).parts) > len(root.parts) + _DEEPEST:
-            raise InputError(folder, f"it is past the limit of {MOST_FILES} files or {_DEEPEST} levels. Name the series' folder.")
+            raise InputError(
+                folder, f"it is past the limit of {MOST_FILES} files or {_DEEPEST} levels. Name the series' folder."
+            )
     return [file for file in files if file.is_file()]
 
 
@@ -58,7 +60,9 @@ def check_expansion(path: Path, archive: zipfile.ZipFile, largest: float = _LARG
     allowed = min(largest, max(_HIGHEST_RATIO * path.stat().st_size, _ALWAYS_ALLOWED))
     if total > allowed or len(archive.infolist()) > MOST_FILES:
         raise InputError(
-            path, f"it would expand to {total / 1e9:.3g} GB, past the limit for its size. If it is genuine, unzip it yourself."
+            path,
+            f"it would expand to {total / 1e9:.3g} GB, past the limit for its size. "
+            "If it is genuine, unzip it yourself.",
         )
 
 
@@ -68,7 +72,9 @@ def _extract(path: Path, folder: Path) -> None:
         for member in archive.infolist():
             name = PurePosixPath(member.filename.replace("\\", "/"))
             if name.is_absolute() or ".." in name.parts or len(name.parts) > _DEEPEST:
-                raise InputError(path, "one of its members points outside its folder, so it is unsafe. Zip the export again.")
+                raise InputError(
+                    path, "one of its members points outside its folder, so it is unsafe. Zip the export again."
+                )
             if member.flag_bits & 1:
                 raise InputError(path, "it is protected by a password. Unzip it yourself.")
         if sum(member.file_size for member in archive.infolist()) > shutil.disk_usage(folder.parent).free:

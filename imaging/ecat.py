@@ -88,8 +88,14 @@ def _timeline(header: Any, frames: list[Any], facts: Facts, slices: int) -> Time
         np.repeat([[float(frame[key]) / 1000] for frame in frames], slices, axis=1)
         for key in ("frame_start_time", "frame_duration")
     )
-    scan, dose, half_life = int(header["scan_start_time"]), int(header["dose_start_time"]), float(header["isotope_halflife"])
-    timeline = Timeline(facts, start, duration, zero=datetime(1970, 1, 1) + timedelta(seconds=scan) if scan > 0 else None)
+    scan, dose, half_life = (
+        int(header["scan_start_time"]),
+        int(header["dose_start_time"]),
+        float(header["isotope_halflife"]),
+    )
+    timeline = Timeline(
+        facts, start, duration, zero=datetime(1970, 1, 1) + timedelta(seconds=scan) if scan > 0 else None
+    )
     facts.origins |= {
         "frame times": "frame_start_time",
         "frame durations": "frame_duration",

@@ -16,11 +16,15 @@ if TYPE_CHECKING:
     from tracermap.imaging.dicom.catalogue import Entry
 
 
-def load_study(sources: Sequence[Any], overrides: Overrides, series: str | None = None, sidecars: Sequence[Path] = ()) -> Series:
+def load_study(
+    sources: Sequence[Any], overrides: Overrides, series: str | None = None, sidecars: Sequence[Path] = ()
+) -> Series:
     """One image. A dynamic study in several series or runs is joined."""
     groups = [_candidates(source, series, ("PT", "NM"), sidecars) for source in sources]
     if len(groups) > 1 or len(groups[0][0]) == 1 or series:
-        return join([overrides.apply(part) for parts, entries in groups for part in _one_or_named(parts, entries, series)])
+        return join(
+            [overrides.apply(part) for parts, entries in groups for part in _one_or_named(parts, entries, series)]
+        )
     parts, entries = groups[0]
     dynamic = [part for part, entry in zip(parts, entries, strict=True) if part.voxels.shape[0] > 1 or entry.is_dynamic]
     if dynamic and overrides.frames is None:
@@ -32,7 +36,7 @@ def load_study(sources: Sequence[Any], overrides: Overrides, series: str | None 
 
 
 def load_scans(source: Any, series: str | None = None) -> list[Series]:
-    """Every emission series in a source, each one a scan. Two of the same moment are alternatives, so one must be named."""
+    """Every emission series in a source, each one a scan. Of two from the same moment, one must be named."""
     parts, entries = _candidates(source, series, ("PT", "NM"))
     moments = [part.timeline.zero for part in parts]
     if not series and len(set(moments)) < len(moments):
@@ -43,7 +47,9 @@ def load_scans(source: Any, series: str | None = None) -> list[Series]:
 def load_ct(source: Any) -> Series:
     parts, entries = _candidates(source, None, ("CT",))
     if len(parts) > 1:
-        raise InputError(source, f"it holds several CT series: {'; '.join(e.title for e in entries)}. Name the folder of one.")
+        raise InputError(
+            source, f"it holds several CT series: {'; '.join(e.title for e in entries)}. Name the folder of one."
+        )
     return parts[0]
 
 
@@ -73,7 +79,9 @@ def _other_image(listing: Listing, file: Path) -> Series | None:
     return series
 
 
-def _candidates(source: Any, series: str | None, modalities: tuple[str, ...], sidecars: Sequence[Path] = ()) -> "tuple[list[Series], list[Entry]]":
+def _candidates(
+    source: Any, series: str | None, modalities: tuple[str, ...], sidecars: Sequence[Path] = ()
+) -> "tuple[list[Series], list[Entry]]":
     if not isinstance(source, str | os.PathLike):
         return [nifti.from_memory(source, "the image in memory")], []
     entries, images = find(Path(source), sidecars)
@@ -90,7 +98,10 @@ def _candidates(source: Any, series: str | None, modalities: tuple[str, ...], si
         fitting = [entry for entry in fitting if entry.is_attenuation_corrected] or fitting
     if not fitting:
         what = f"{' or '.join(modalities)} series{f' {series}' if series else ''}"
-        raise InputError(source, f"it has no {what}, only: {'; '.join(entry.title for entry in entries)}. Check the path and --series.")
+        raise InputError(
+            source,
+            f"it has no {what}, only: {'; '.join(entry.title for entry in entries)}. Check the path and --series.",
+        )
     try:
         parts = [entry.read() for entry in fitting]
     except InputError as error:

@@ -51,7 +51,9 @@ def read_mask(source: Any, grid: Grid, *, allow_empty: bool = False) -> Mask:
     if wanted:
         mask.regions = choose(mask.regions, wanted, mask.source)
     if not allow_empty and not any(region.size for region in mask.regions):
-        raise InputError(mask.source, "it is empty, or lies outside the image. Give a mask drawn on this scan, or register it first.")
+        raise InputError(
+            mask.source, "it is empty, or lies outside the image. Give a mask drawn on this scan, or register it first."
+        )
     if empty := [region.name for region in mask.regions if not region.size]:
         mask.warnings.append(f"These regions are empty or outside the image: {', '.join(empty[:20])}.")
     return mask
@@ -63,7 +65,10 @@ def _from_memory(source: Any, grid: Grid) -> Mask:
         own, voxels = nifti.in_memory(source, name)
         return Mask(name, _from_layers(voxels.read(), own, grid, {}, name), grid=own)
     if source.shape != grid.shape[::-1]:
-        raise InputError(name, f"its shape {source.shape} is not the image's {grid.shape[::-1]}. Give it an affine, as a nibabel image.")
+        raise InputError(
+            name,
+            f"its shape {source.shape} is not the image's {grid.shape[::-1]}. Give it an affine, as a nibabel image.",
+        )
     return Mask(name, _from_layers(source.T[None], grid, grid, {}, name), grid=grid)
 
 
@@ -94,7 +99,11 @@ def _label_names(path: Path) -> dict[tuple[int, int], str]:
     index, name = sheet.find("index", "id", "label"), sheet.find("name", "region", "label")
     if index is None or name is None or index is name:
         raise InputError(path, "it needs index and name columns to name the labels. Add them, or move the file away.")
-    return {(0, int(label)): text for label, text in zip(sheet.numbers(index), name.cells, strict=True) if label > 0 and text}
+    return {
+        (0, int(label)): text
+        for label, text in zip(sheet.numbers(index), name.cells, strict=True)
+        if label > 0 and text
+    }
 
 
 def _from_nrrd(path: Path, grid: Grid) -> Mask:
@@ -114,14 +123,18 @@ def _from_nrrd(path: Path, grid: Grid) -> Mask:
         # Slicer stores overlapping segments in layers, each a label map of its own.
         segments = [key.removesuffix("Name") for key in meta if re.fullmatch(r"Segment\d+_Name", key)]
         names = {
-            (int(meta.get(f"{s}Layer", s[7:-1] if values.ndim == 4 else 0)), int(meta.get(f"{s}LabelValue", 1))): meta[f"{s}Name"]
+            (int(meta.get(f"{s}Layer", s[7:-1] if values.ndim == 4 else 0)), int(meta.get(f"{s}LabelValue", 1))): meta[
+                f"{s}Name"
+            ]
             for s in segments
         }
     layers = np.moveaxis(values, -1, 0) if values.ndim == 4 else values[None]
     return Mask(str(path), _from_layers(layers, own, grid, names, path), [path], own)
 
 
-def _from_layers(layers: Array, own: Grid, grid: Grid, names: dict[tuple[int, int], str], source: object) -> list[Region]:
+def _from_layers(
+    layers: Array, own: Grid, grid: Grid, names: dict[tuple[int, int], str], source: object
+) -> list[Region]:
     regions: list[Region] = []
     for layer, values in enumerate(layers):
         for label, region in _labelled(values, own, grid, source):
@@ -139,11 +152,15 @@ def _labelled(values: Array, own: Grid, grid: Grid, source: object) -> Iterator[
     drawn = values[values > 0]
     if np.any(np.abs(drawn - np.rint(drawn)) > 1e-3):
         if drawn.max() > 1.001:
-            raise InputError(source, "its values are neither whole labels nor fractions, so it is an image. Give a label map.")
+            raise InputError(
+                source, "its values are neither whole labels nor fractions, so it is an image. Give a label map."
+            )
         values, drawn = values >= 0.5, np.ones(1)
     labels = np.unique(np.rint(drawn))
     if len(labels) > MOST_REGIONS:
-        raise InputError(source, f"it has more than the limit of {MOST_REGIONS} labels, so it is an image. Give a label map.")
+        raise InputError(
+            source, f"it has more than the limit of {MOST_REGIONS} labels, so it is an image. Give a label map."
+        )
     ranks = np.zeros(values.shape, np.uint16)
     ranks[values > 0] = 1 + np.searchsorted(labels, np.rint(values[values > 0]))
     ranks = resample(ranks, own, grid, 0, 0)

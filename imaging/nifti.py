@@ -33,7 +33,9 @@ def read_nifti(path: Path, sidecars: Sequence[Path] = ()) -> Series:
     if series.timeline.start is None and "FrameTimesStart" not in sidecar and sif.is_file():
         start, end = read_frames(sif)
         if len(start) != voxels.shape[0]:
-            raise InputError(sif, f"it lists {len(start)} frames, and the image has {voxels.shape[0]}. Make them agree.")
+            raise InputError(
+                sif, f"it lists {len(start)} frames, and the image has {voxels.shape[0]}. Make them agree."
+            )
         set_times(series.timeline, start, end - start, voxels.shape[:2], sif.name)
         series.files.append(sif)
     return series
@@ -70,13 +72,17 @@ def open_nifti(path: Path) -> tuple[Grid, Voxels]:
         raise InputError(path, f"its voxels are of type {proxy.dtype}, not plain numbers. Export it as floats.")
     raw, zipped = RawFile(path.absolute(), shape, proxy.dtype, int(proxy.offset)), path.suffix.lower() == ".gz"
     if raw.position(shape[0], 0) > size * (_BEST_GZIP_RATIO if zipped else 1):
-        raise InputError(path, "it is cut off: it is too short for the dimensions in its header. Copy or export it again.")
+        raise InputError(
+            path, "it is cut off: it is too short for the dimensions in its header. Copy or export it again."
+        )
     return grid, scaled(GzipFile(raw) if zipped else raw, float(proxy.slope), float(proxy.inter))
 
 
 def _shape(source: object, shape: tuple[int, ...]) -> tuple[int, ...]:
     if len(shape) < 3 or np.prod(shape[4:]) > 1 or not 0 < (*shape, 1)[3] <= MOST_FRAMES:
-        raise InputError(source, f"its shape {shape} is not that of a volume with up to {MOST_FRAMES} frames. Check the file.")
+        raise InputError(
+            source, f"its shape {shape} is not that of a volume with up to {MOST_FRAMES} frames. Check the file."
+        )
     return tuple(int(n) for n in (*shape, 1)[3::-1])
 
 

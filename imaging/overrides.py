@@ -63,11 +63,15 @@ class Overrides:
         if self.frames is not None:
             start, end = read_frames(self.frames)
             if len(start) != shape[0]:
-                raise InputError(facts.source, f"it has {shape[0]} frames, but --frames lists {len(start)}. Make them agree.")
+                raise InputError(
+                    facts.source, f"it has {shape[0]} frames, but --frames lists {len(start)}. Make them agree."
+                )
             set_times(timeline, start, end - start, shape, "--frames")
         if self.decay_corrected_to is not None:
             facts.override("decay reference", "--decay-corrected-to", timeline.decay_text)
-            timeline.decay = {"injection": Decay.INJECTION, "scan": Decay.TIME, "none": Decay.NONE}[self.decay_corrected_to]
+            timeline.decay = {"injection": Decay.INJECTION, "scan": Decay.TIME, "none": Decay.NONE}[
+                self.decay_corrected_to
+            ]
             timeline.decay_time = None
             if timeline.decay is Decay.TIME and timeline.start is not None:
                 timeline.decay_time = np.full(shape, timeline.start.min())

@@ -24,10 +24,17 @@ class Region:
     def of(cls, name: str, label: int, mask: Array, origin: Sequence[int] = (0, 0, 0)) -> "Region":
         spans = [np.flatnonzero(mask.any(axis=tuple({0, 1, 2} - {axis}))) for axis in range(3)]
         box = tuple(slice(int(s[0]), int(s[-1]) + 1) if len(s) else slice(0, 0) for s in spans)
-        return cls(name, label, tuple(slice(b.start + o, b.stop + o) for b, o in zip(box, origin, strict=True)), mask[box].copy())
+        return cls(
+            name,
+            label,
+            tuple(slice(b.start + o, b.stop + o) for b, o in zip(box, origin, strict=True)),
+            mask[box].copy(),
+        )
 
     @classmethod
-    def resampled(cls, name: str, label: int, mask: Array, source: Grid, target: Grid, transform: Transform = None) -> "Region":
+    def resampled(
+        cls, name: str, label: int, mask: Array, source: Grid, target: Grid, transform: Transform = None
+    ) -> "Region":
         box = target.box_around(source.corners, 2 + int(max(source.spacing) / min(target.spacing))) if mask.size else ()
         part = target if transform is not None else target.crop(box)
         if not mask.any() or not part.size:
@@ -44,7 +51,8 @@ class Region:
         z = self.box[0]
         low = max(z.start, first)
         high = max(min(z.stop, first + slab.shape[-3]), low)
-        return np.asarray(slab[(..., slice(low - first, high - first), *self.box[1:])][..., self.inside[low - z.start : high - z.start]])
+        boxed = slab[..., low - first : high - first, self.box[1], self.box[2]]
+        return np.asarray(boxed[..., self.inside[low - z.start : high - z.start]])
 
 
 def union(regions: Sequence[Region], shape: tuple[int, ...]) -> Array:
@@ -59,7 +67,9 @@ def choose(regions: Sequence[Region], wanted: str, source: object) -> list[Regio
     chosen = []
     whole = any(region.name.lower() == wanted.lower() for region in regions)
     for word in [wanted] if whole else [word.strip() for word in wanted.split(",")]:
-        matches = [r for r in regions if r.name == word] or [r for r in regions if word.lower() in (r.name.lower(), str(r.label))]
+        matches = [r for r in regions if r.name == word] or [
+            r for r in regions if word.lower() in (r.name.lower(), str(r.label))
+        ]
         if not matches:
             names = ", ".join(region.name for region in regions[:40]) + ", …" * (len(regions) > 40)
             raise InputError(source, f"it has no region {word!r}. Choose from: {names}.")

@@ -41,7 +41,10 @@ class Picture:
     @property
     def centre(self) -> Array:
         weight = (self.values - self.values.min()).astype(float) ** 2 + 1e-30
-        means = [np.average(np.arange(n), weights=weight.sum(axis=tuple({0, 1, 2} - {a}))) for a, n in enumerate(weight.shape)]
+        means = [
+            np.average(np.arange(n), weights=weight.sum(axis=tuple({0, 1, 2} - {a})))
+            for a, n in enumerate(weight.shape)
+        ]
         return self.grid.to_world(np.array(means))
 
 
@@ -97,7 +100,9 @@ def deformable(fixed: Picture, moving: Picture, start: Transform) -> Transform:
     mesh = np.clip(np.round(np.array(fixed.grid.shape) * fixed.grid.spacing / 60), 2, 8).astype(int)
     spline = sitk.BSplineTransformInitializer(to_itk(fixed.values, fixed.grid), mesh[::-1].tolist())
     method = _method(fixed, [1])
-    method.SetOptimizerAsLBFGSB(numberOfIterations=8, maximumNumberOfFunctionEvaluations=20, lowerBound=-20, upperBound=20)
+    method.SetOptimizerAsLBFGSB(
+        numberOfIterations=8, maximumNumberOfFunctionEvaluations=20, lowerBound=-20, upperBound=20
+    )
     method.SetMovingInitialTransform(start)
     method.SetInitialTransform(spline, inPlace=True)
     return sitk.CompositeTransform([start, spline]) if _run(method, fixed, moving) else start
@@ -115,7 +120,9 @@ def _method(fixed: Picture, levels: list[int]) -> Any:
     method.SetMetricFixedMask(to_itk(near.astype(np.uint8), fixed.grid))
     # Random samples fall between voxels, which keeps interpolation from favouring whole-voxel shifts.
     method.SetMetricSamplingStrategy(method.RANDOM)
-    method.SetMetricSamplingPercentagePerLevel([min(_SAMPLES * level**2 / max(near.sum(), 1), 1) for level in levels], 1)
+    method.SetMetricSamplingPercentagePerLevel(
+        [min(_SAMPLES * level**2 / max(near.sum(), 1), 1) for level in levels], 1
+    )
     method.SetInterpolator(sitk.sitkLinear)
     method.SetShrinkFactorsPerLevel(levels)
     method.SetSmoothingSigmasPerLevel([level - 1 for level in levels])

@@ -46,7 +46,9 @@ def moved(points: Array, transform: Transform) -> Array:
     return np.asarray(np.array([transform.TransformPoint(point.tolist()) for point in points * flip]) * flip)
 
 
-def resample(array: Array, source: Grid, target: Grid, order: int, outside: float, transform: Transform = None) -> Array:
+def resample(
+    array: Array, source: Grid, target: Grid, order: int, outside: float, transform: Transform = None
+) -> Array:
     """Order 0 is nearest neighbour, 1 linear and 3 a cubic spline."""
     import SimpleITK as sitk
 
@@ -54,7 +56,12 @@ def resample(array: Array, source: Grid, target: Grid, order: int, outside: floa
         return array
     interpolator = {0: sitk.sitkNearestNeighbor, 1: sitk.sitkLinear, 3: sitk.sitkBSpline}[order]
     image = sitk.Resample(
-        to_itk(array, source), target.shape[::-1], transform or sitk.Transform(), interpolator, *_itk_geometry(target), outside
+        to_itk(array, source),
+        target.shape[::-1],
+        transform or sitk.Transform(),
+        interpolator,
+        *_itk_geometry(target),
+        outside,
     )
     return np.asarray(sitk.GetArrayFromImage(image))
 
@@ -104,7 +111,9 @@ def _interpolated(slab: Array, grid: Grid, target: Grid, order: int, transform: 
         values[resample(holes.astype(np.float32), grid, target, 1, 0, transform) > 0.01] = np.nan
     if transform is not None and not transform.IsLinear():
         # Tissue that the deformation stretches holds the same activity in more voxels.
-        field = sitk.TransformToDisplacementField(transform, sitk.sitkVectorFloat32, target.shape[::-1], *_itk_geometry(target))
+        field = sitk.TransformToDisplacementField(
+            transform, sitk.sitkVectorFloat32, target.shape[::-1], *_itk_geometry(target)
+        )
         steps = sitk.GetArrayViewFromImage(field) @ np.linalg.inv((LPS @ target.affine)[:3, :3]).T.astype(np.float32)
         slopes = [np.gradient(steps, axis=a) if target.shape[a] > 1 else 0 * steps for a in (2, 1, 0)]
         values *= np.linalg.det(np.stack(slopes, axis=-1) + np.eye(3, dtype=np.float32))

@@ -95,7 +95,9 @@ class Series:
         return factor
 
     def to_suv(self) -> Array | float:
-        return 1.0 if self.units == SUV else self.to_becquerel() * self.timeline.to_injection() / self._activity_per_gram()
+        return (
+            1.0 if self.units == SUV else self.to_becquerel() * self.timeline.to_injection() / self._activity_per_gram()
+        )
 
     def corrected(self) -> Voxels:
         """Bq/mL, decay-corrected to injection."""
@@ -117,7 +119,9 @@ def require_same_injection(parts: list[Series]) -> None:
         elif a.half_life and b.half_life and abs(a.half_life / b.half_life - 1) > 0.02:
             cause = f"another nuclide ({b.nuclide}, not {a.nuclide})"
         elif first.activity and other.activity and abs(first.activity / other.activity - 1) > 0.02:
-            cause = f"another injection ({other.activity / 1e6:.0f} MBq, not {first.activity / 1e6:.0f}; see --activity)"
+            cause = (
+                f"another injection ({other.activity / 1e6:.0f} MBq, not {first.activity / 1e6:.0f}; see --activity)"
+            )
         elif a.zero and b.zero and a.zero.year > 1 and b.zero.year > 1 and None not in (a.injection, b.injection):
             apart = b.zero + timedelta(seconds=b.injected()) - a.zero - timedelta(seconds=a.injected())
             if abs(apart) > timedelta(minutes=5):

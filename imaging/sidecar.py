@@ -30,7 +30,7 @@ def entities(path: Path) -> dict[str, str]:
 
 
 def inherited(path: Path, ending: str) -> list[Path]:
-    """Files ending in `ending`, such as `pet.json`, that apply to `path` by BIDS inheritance, the most general first."""
+    """The files, such as `*pet.json`, that apply to `path` by BIDS inheritance, the most general first."""
     folders = list(path.absolute().parents[:5])
     depth = next((n for n, folder in enumerate(folders) if (folder / "dataset_description.json").exists()), 0)
     own = entities(path).items()
@@ -97,7 +97,9 @@ def read_timeline(sidecar: Sidecar, facts: Facts, shape: tuple[int, ...]) -> Tim
     def per_frame(fact: str, *keys: str) -> Array | None:
         key = next((key for key in keys if sidecar.get(key) is not None), keys[-1])
         if (values := numbers(sidecar, key, source)) is None:
-            facts.doubts[fact] = f"its sidecar has no {key}" if sidecar else f"it has no JSON sidecar to give its {fact}"
+            facts.doubts[fact] = (
+                f"its sidecar has no {key}" if sidecar else f"it has no JSON sidecar to give its {fact}"
+            )
             return None
         if values.shape not in (shape[:1], shape):
             facts.doubts[fact] = f"it has {shape[0]} frame(s), but {key} in its sidecar lists {len(values)}"
@@ -134,7 +136,9 @@ def read_timeline(sidecar: Sidecar, facts: Facts, shape: tuple[int, ...]) -> Tim
 def _read_nuclide(sidecar: Sidecar, timeline: Timeline) -> None:
     half_life = number(sidecar, "RadionuclideHalfLife", timeline.facts.source)
     half_life = half_life if half_life and half_life > 0 else None
-    nuclide = nuclides.by_name(str(sidecar.get("TracerRadionuclide"))) or (half_life and nuclides.by_half_life(half_life))
+    nuclide = nuclides.by_name(str(sidecar.get("TracerRadionuclide"))) or (
+        half_life and nuclides.by_half_life(half_life)
+    )
     if nuclide:
         agrees = half_life and abs(half_life / nuclide.half_life - 1) < 0.02
         timeline.nuclide, half_life = nuclide.name, half_life if agrees else nuclide.half_life
@@ -151,7 +155,7 @@ def _clock(sidecar: Sidecar, source: object) -> datetime | None:
 
 
 def describe_timeline(timeline: Timeline, zero: float | None = None) -> Sidecar:
-    """The inverse of `read_timeline`. By default time zero is the injection if the scan starts near it, else the scan."""
+    """The inverse of `read_timeline`. By default zero is the injection if the scan starts near it, else the scan."""
     start, duration = timeline.frames()
     if zero is None:
         near = timeline.injection is not None and abs(start.min() - timeline.injection) <= _NEAR_INJECTION_S
@@ -168,7 +172,6 @@ def describe_timeline(timeline: Timeline, zero: float | None = None) -> Sidecar:
     if np.ptp(start, axis=1).any() or np.ptp(duration, axis=1).any():
         sidecar |= {"SliceTimesStart": seconds(start - zero), "SliceDuration": seconds(duration)}
     if timeline.zero is not None:
-
         clock = timeline.zero + timedelta(seconds=zero)
         sidecar["TimeZero"] = clock.strftime("%H:%M:%S")
     if timeline.injection is not None:

@@ -11,7 +11,9 @@ def read_bytes(path: Path, largest: int = LARGEST_BYTES) -> bytes:
     with reading(path, "a file"), path.open("rb") as file:
         data = file.read(largest + 1)
     if len(data) > largest:
-        raise InputError(path, f"it is over the limit of {largest // 10**6} MB for such a file. Check the path, or split it.")
+        raise InputError(
+            path, f"it is over the limit of {largest // 10**6} MB for such a file. Check the path, or split it."
+        )
     return data
 
 

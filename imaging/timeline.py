@@ -114,12 +114,17 @@ class Timeline:
             raise self.facts.missing("frame times")
         reference = self.decay_time
         if reference is None:
-            reference = self.start + average_time(0 * self.start if self.duration is None else self.duration, self.decay_rate)
+            reference = self.start + average_time(
+                0 * self.start if self.duration is None else self.duration, self.decay_rate
+            )
         elapsed = reference - self.injected()
         if np.max(np.abs(elapsed)) < 0.01:
             return 1.0
         if np.max(np.abs(elapsed)) * self.decay_rate > 25 * np.log(2):
-            raise InputError(self.facts.source, "it was scanned over 25 half-lives from its injection. Check --injected-at and --nuclide.")
+            raise InputError(
+                self.facts.source,
+                "it was scanned over 25 half-lives from its injection. Check --injected-at and --nuclide.",
+            )
         return np.asarray(np.exp(self.decay_rate * elapsed))
 
     @property

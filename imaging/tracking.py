@@ -38,7 +38,8 @@ class Tracker:
 
     def distance(self, pose: Array) -> Array:
         """How far a pose, or each row of poses, moves a typical point of the head, in mm."""
-        return np.hypot(0.82 * self.radius * np.linalg.norm(pose[..., :3], axis=-1), np.linalg.norm(pose[..., 3:], axis=-1))
+        turn, shift = np.linalg.norm(pose[..., :3], axis=-1), np.linalg.norm(pose[..., 3:], axis=-1)
+        return np.asarray(np.hypot(np.sqrt(2 / 3) * self.radius * turn, shift))
 
     def evident_moves(self, pictures: list[Picture]) -> Array:
         """A quick look, without resampling: each picture's pose against the others, less what may be chance."""
@@ -57,7 +58,9 @@ class Tracker:
                 poses[index] = self._refined(detail, template, poses[index], cautious=detail is not pyramid[-1])
             aligned = [np.nan_to_num(self._aligned(detail, poses[index])) for detail in pyramid]
             templates = [0.8 * old + new for old, new in zip(templates, aligned, strict=True)]
-        aligned = [np.nan_to_num(self._aligned(pyramid[-1], pose)) for pyramid, pose in zip(pyramids, poses, strict=True)]
+        aligned = [
+            np.nan_to_num(self._aligned(pyramid[-1], pose)) for pyramid, pose in zip(pyramids, poses, strict=True)
+        ]
         total = np.sum(aligned, axis=0)
         for index, pyramid in enumerate(pyramids):
             poses[index] = self._refined(pyramid[-1], total - aligned[index], poses[index], cautious=False)
@@ -71,7 +74,9 @@ class Tracker:
     def _aligned(self, detail: Picture, pose: Array, grid: Grid | None = None) -> Array:
         return resample(detail.values, detail.grid, grid or detail.grid, 1, np.nan, self.transform(pose))
 
-    def _refined(self, detail: Picture, template: Array, pose: Array, *, cautious: bool, grid: Grid | None = None) -> Array:
+    def _refined(
+        self, detail: Picture, template: Array, pose: Array, *, cautious: bool, grid: Grid | None = None
+    ) -> Array:
         grid = grid or detail.grid
         voxel = min(grid.spacing)
         for _ in range(_MOST_STEPS):
@@ -105,7 +110,9 @@ class Tracker:
         curvature = (expected @ response(frame).T).astype(float)
         pulls = expected * (frame - gain * template).ravel()[flat]
         block = np.ravel_multi_index(tuple(index // _BLOCK), np.array(grid.shape) // _BLOCK + 1)
-        steps = -np.linalg.pinv((curvature + curvature.T) / 2) @ np.array([np.bincount(block, pull, 1) for pull in pulls])
+        steps = -np.linalg.pinv((curvature + curvature.T) / 2) @ np.array(
+            [np.bincount(block, pull, 1) for pull in pulls]
+        )
         return steps.sum(axis=1), np.linalg.norm(steps, axis=1)
 
 

@@ -33,7 +33,10 @@ _SPELLINGS: dict[str, dict[str, float]] = {
     "": {"1 fraction unitless arbitrary ratio": 1, "% percent": 0.01},
 }  # fmt: skip
 _ATOMS = {
-    name: (kind, factor) for kind, group in _SPELLINGS.items() for names, factor in group.items() for name in names.split()
+    name: (kind, factor)
+    for kind, group in _SPELLINGS.items()
+    for names, factor in group.items()
+    for name in names.split()
 }
 _PLAIN = str.maketrans({"µ": "u", "μ": "u", "³": "3", "⁻": "-", "¹": "1", "^": None, "(": " ", ")": " "})
 _QUANTITY = re.compile(r"\s*([-+]?(?:\d+[.,]?\d*|[.,]\d+)(?:e[-+]?\d+)?)\s*(.*)", re.IGNORECASE)

@@ -116,7 +116,7 @@ class RawFile(Store):
         stored = out if self.dtype == out.dtype else np.empty(out.shape, self.dtype)
         with self.path.open("rb") as file:
             file.seek(self.position(frame, first))
-            if file.readinto(stored.data.cast("B") if stored.dtype.isnative else stored.view("B")) != stored.nbytes:
+            if file.readinto(stored.view("B").data) != stored.nbytes:
                 raise InputError(self.path, "it is cut off. Copy or export it again.")
         if stored is not out:
             out[...] = stored
@@ -149,7 +149,11 @@ class GzipFile(Voxels):
                 for slices in self.piece_slices():
                     shape = (slices.stop - slices.start, *self.shape[2:])
                     data = file.read(int(np.prod(shape)) * self.raw.dtype.itemsize)
-                    yield frame, slices.start, np.frombuffer(data, self.raw.dtype).reshape(shape).astype("f4", copy=False)
+                    yield (
+                        frame,
+                        slices.start,
+                        np.frombuffer(data, self.raw.dtype).reshape(shape).astype("f4", copy=False),
+                    )
             file.read(1)  # reaching the end is what verifies the checksum
 
 
@@ -161,7 +165,9 @@ class Scaled(Voxels):
         self.factor = np.broadcast_to(np.asarray(factor, np.float32), base.shape[:2])
 
     def _scale(self, values: Array, frame: int, first: int) -> Array:
-        return np.asarray(values * self.factor[frame, first : first + len(values), None, None] + np.float32(self.intercept))
+        return np.asarray(
+            values * self.factor[frame, first : first + len(values), None, None] + np.float32(self.intercept)
+        )
 
     def read_into(self, out: Array, frame: int, first: int) -> None:
         self.base.read_into(out, frame, first)

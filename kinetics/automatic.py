@@ -18,7 +18,9 @@ def t_star(study: Study, k2_ref: float = np.inf) -> float:
         return study.t_star
     frames, curves = study.typical.timing, study.tissue(study.typical)
     frames.require(3)
-    last = min(int(np.searchsorted(frames.start, _LATEST_SHARE * frames.end[-1], "right")) - 1, len(frames) - _FEWEST_FRAMES)
+    last = min(
+        int(np.searchsorted(frames.start, _LATEST_SHARE * frames.end[-1], "right")) - 1, len(frames) - _FEWEST_FRAMES
+    )
     first = min(int(np.searchsorted(frames.start, 2.0)), max(last, 0))
     delivered = study.input.integral_means(frames) + study.input.means(frames) / k2_ref
     slopes = []
@@ -39,7 +41,9 @@ def k2_ref(study: Study) -> float:
     rate, contrast = values["k2"] / values["r1"], np.log(np.abs(values["dvr"])) ** 2
     usable = np.flatnonzero((rate > 0.005) & (rate < 3) & (contrast > 0.05**2))
     if not len(usable):
-        raise ModelError("no curve differs enough from the reference to estimate k2'. Give it, as in --k2-ref 0.15/min.")
+        raise ModelError(
+            "no curve differs enough from the reference to estimate k2'. Give it, as in --k2-ref 0.15/min."
+        )
     ranked = usable[np.argsort(rate[usable])]
     weight = np.cumsum(np.minimum(contrast[ranked], 1))
     return float(rate[ranked[np.searchsorted(weight, weight[-1] / 2)]])

@@ -69,7 +69,10 @@ def project(matrix: Array, curves: Array) -> Array:
                 if a != 0 or b != 0 or c != 0 or d != 0:
                     for lane in range(LANES):
                         total[lane] += (
-                            a * local[f, lane] + b * local[f + 1, lane] + c * local[f + 2, lane] + d * local[f + 3, lane]
+                            a * local[f, lane]
+                            + b * local[f + 1, lane]
+                            + c * local[f + 2, lane]
+                            + d * local[f + 3, lane]
                         )
             target = result[row, first:]
             for lane in range(width):

@@ -35,11 +35,11 @@ class Frames:
 
     @cached_property
     def _identity(self) -> bytes:
-        return np.r_[self.start, self.end, self.decay_rate, () if self.weight is None else self.weight].tobytes()
+        return bytes(np.r_[self.start, self.end, self.decay_rate, () if self.weight is None else self.weight].data)
 
     @property
     def mid(self) -> Array:
-        return (self.start + self.end) / 2
+        return np.asarray((self.start + self.end) / 2)
 
     @property
     def duration(self) -> Array:
@@ -94,5 +94,5 @@ class Frames:
             share = ((before + after) / 2 - mid[frame - 1]) / (mid[frame] - mid[frame - 1])
             gaps[frame, frame - 1 : frame + 1] = (after - before) * np.array([1 - share, share])
         # Within a frame the integral is a parabola, whose mean depends on the curve's slope.
-        slope = np.gradient(identity, mid, axis=0, edge_order=1) if count > 1 else np.zeros((1, 1))
+        slope = np.asarray(np.gradient(identity, mid, axis=0)) if count > 1 else np.zeros((1, 1))
         return np.asarray(np.cumsum(areas + gaps, axis=0) - areas / 2 - slope * duration[:, None] ** 2 / 12)

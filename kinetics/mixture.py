@@ -45,7 +45,9 @@ class Shapes:
 
     @cached_property
     def size(self) -> Array:
-        return np.sqrt(sum(np.square(row, dtype=np.float32) for row in self.coordinates) + np.float32(1e-30))
+        return np.asarray(
+            np.sqrt(sum(np.square(row, dtype=np.float32) for row in self.coordinates) + np.float32(1e-30))
+        )
 
     @property
     def relative_variance(self) -> Array:
@@ -79,7 +81,9 @@ class Cells:
         slope = (excess[:, None] @ (offsets @ axes))[:, 0] / members / spread
         scatter = np.maximum(np.mean(excess**2, axis=1) - np.sum(slope**2 * spread, axis=1), 0)
         axes = axes.transpose(0, 2, 1).reshape(count, -1)
-        return cls(np.column_stack([centre, axes, spread, slope, value, scatter, traits]).astype(np.float32), dimensions)
+        return cls(
+            np.column_stack([centre, axes, spread, slope, value, scatter, traits]).astype(np.float32), dimensions
+        )
 
     def __len__(self) -> int:
         return len(self.table)

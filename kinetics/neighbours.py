@@ -53,7 +53,7 @@ class Pooling:
         return pooled[: len(coordinates)], pooled[CHANNELS]
 
     def _noise_by_pass(self) -> list[tuple[float, float]]:
-        """For each pass, the share of the noise that averaging cannot remove, and the share that neighbours differ by."""
+        """Per pass, the share of the noise that averaging cannot remove, and the share that neighbours differ by."""
         lags = np.arange(-4 * self.reach, 4 * self.reach + 1)
         centre = len(lags) // 2
         covariances = [np.float64(rho) ** (lags**2) for rho in self.correlation]

@@ -22,7 +22,7 @@ class Arrangement(IntEnum):
 
 def late_terms(frames: Frames, late: Array) -> Array:
     """The matrix that takes whole curves to their late frames, followed by their integrals at those frames."""
-    return np.r_[np.eye(len(frames))[late], frames.integration[late]]
+    return np.asarray(np.r_[np.eye(len(frames))[late], frames.integration[late]])
 
 
 def regress_curves(arrangement: Arrangement, curves: Array, terms: Array, delivered: Array, weights: Array) -> Array:
@@ -62,7 +62,13 @@ def regress(arrangement: int, curves: Array, integrals: Array, delivered: Array,
                 sums[yy + lane] += w * y * y
         dv, error, b = result[0, first:], result[1, first:], result[2, first:]
         for lane in range(width):
-            sxx, sxu, suu, sxy, suy = sums[xx + lane], sums[xu + lane], sums[uu + lane], sums[xy + lane], sums[uy + lane]
+            sxx, sxu, suu, sxy, suy = (
+                sums[xx + lane],
+                sums[xu + lane],
+                sums[uu + lane],
+                sums[xy + lane],
+                sums[uy + lane],
+            )
             inverse = 1 / (sxx * suu - sxu * sxu)
             c1, c2 = (sxy * suu - suy * sxu) * inverse, (suy * sxx - sxy * sxu) * inverse
             scale = max(sums[yy + lane] - c1 * sxy - c2 * suy, 0.0) * inverse / (frames - 2)

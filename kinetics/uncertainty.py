@@ -13,7 +13,7 @@ def residual_noise(curves: Array, fitted: Array, variance: Array, parameters: Ar
     """Each point's standard deviation: `variance` gives its pattern, and each curve's residuals its scale."""
     scaled = (curves - fitted) ** 2 / variance
     freedom = np.isfinite(scaled).sum(axis=0) - parameters
-    return np.sqrt(variance * np.nansum(scaled, axis=0) / np.where(freedom > 0, freedom, np.nan))
+    return np.asarray(np.sqrt(variance * np.nansum(scaled, axis=0) / np.where(freedom > 0, freedom, np.nan)))
 
 
 def propagate(fit: Callable[[Array], Values], curves: Array, noise: Array, values: Values, names: list[str]) -> Values:

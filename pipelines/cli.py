@@ -47,7 +47,9 @@ def run(arguments: Sequence[str]) -> int:
         return _refuse(str(error))
     except OSError as error:
         full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
-        way_out = "Free some disk space, or point -o and TMPDIR elsewhere." if full else "Check the path and its permissions."
+        way_out = (
+            "Free some disk space, or point -o and TMPDIR elsewhere." if full else "Check the path and its permissions."
+        )
         return _refuse(f"{error.filename or 'the output'}: {error.strerror or error}. {way_out}")
     except MemoryError:
         return _refuse("the machine ran out of memory. Lower --memory or --workers.")
@@ -80,4 +82,6 @@ def _refuse(message: str) -> int:
 def _printable(text: str) -> str:
     """Names from files must not steer the terminal, nor fail in its encoding."""
     encoding = sys.stdout.encoding or "utf-8"
-    return "".join(c if c.isprintable() or c == "\n" else " " for c in text).encode(encoding, "replace").decode(encoding)
+    return (
+        "".join(c if c.isprintable() or c == "\n" else " " for c in text).encode(encoding, "replace").decode(encoding)
+    )

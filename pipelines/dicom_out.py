@@ -18,7 +18,9 @@ def write_dicom(folder: Path, result: Result) -> None:
         if not source.get(keyword):
             setattr(source, keyword, generate_uid())
     folder.mkdir()
-    layers = [layer for name, layer in result.layers.items() if name not in _NOT_MEASUREMENTS and not name.endswith("_sd")]
+    layers = [
+        layer for name, layer in result.layers.items() if name not in _NOT_MEASUREMENTS and not name.endswith("_sd")
+    ]
     for index, layer in enumerate(layers):
         quantity, number = layer.quantity, 9000 + 10 * index
         volume = write.Volume(layer.voxels.read_frame(0), result.grid, quantity.title, quantity.units, layer.window)

@@ -47,7 +47,11 @@ def compute(options: DoseOptions, engine: Engine) -> Result:
     if not isinstance(given, Result):
         record.add_input("tia", [Path(given, "run.json"), Path(given, "tia.nii.gz")])
     grid, activity = tia.grid, tia.record.results["injected_mbq"]
-    record.patients, record.methods, record.citations = set(tia.record.patients), [*tia.record.methods], [*tia.record.citations]
+    record.patients, record.methods, record.citations = (
+        set(tia.record.patients),
+        [*tia.record.methods],
+        [*tia.record.citations],
+    )
     record.warn(*tia.record.warnings)
     record.results |= {"injected_mbq": activity, "nuclide": tia.record.results["nuclide"]}
     result = Result(record, [], grid, dicom_source=dicom_source(options, _first_scan(tia, options)))
@@ -58,11 +62,17 @@ def compute(options: DoseOptions, engine: Engine) -> Result:
     with blaming(source):
         deposit, reach = _local(record) if options.kernel is None else _by_kernel(options, grid, record)
     density = _density(options, grid, engine, record)
-    layers = {name: engine.stage(tia.layers[name].voxels) for name in ("tia", "status", "tiac_sd", "extrapolated") if name in tia.layers}
+    layers: dict[str, Voxels] = {
+        name: engine.stage(tia.layers[name].voxels)
+        for name in ("tia", "status", "tiac_sd", "extrapolated")
+        if name in tia.layers
+    }
     sources = {DOSE: layers["tia"]} | ({DOSE.sd: Scaled(layers["tiac_sd"], activity)} if "tiac_sd" in layers else {})
     for wanted, voxels in sources.items():
         store = engine.store((1, *grid.shape))
-        depth = max(int(engine.working_bytes / 40 / np.prod(np.array(grid.shape[1:]) + 2 * reach)) - 4 * reach, reach, 1)
+        depth = max(
+            int(engine.working_bytes / 40 / np.prod(np.array(grid.shape[1:]) + 2 * reach)) - 4 * reach, reach, 1
+        )
         for first in range(0, grid.shape[0], depth if reach else 8):
             slices = slice(first, min(first + (depth if reach else 8), grid.shape[0]))
             around = slice(max(first - reach, 0), slices.stop + reach)
@@ -100,7 +110,9 @@ def _local(record: Record) -> tuple[Callable[[Array], Array], int]:
     )
     record.results["headline"] = ["Local deposition: the dose from photons is left out."]
     if record.results["nuclide"] == "I-131":
-        record.warn("Two thirds of I-131's energy is in photons, which local deposition leaves out. Consider a --kernel.")
+        record.warn(
+            "Two thirds of I-131's energy is in photons, which local deposition leaves out. Consider a --kernel."
+        )
     return lambda tia: tia * factor, 0
 
 
@@ -114,16 +126,20 @@ def _by_kernel(options: DoseOptions, grid: Grid, record: Record) -> tuple[Callab
         cause = f"{units!r} is not dose per activity and time" if units else "its units are not stated"
         raise InputError(path, f"{cause}. Give them like --kernel-units 'mGy/(MBq*s)'.")
     if own.size * own.voxel_ml / min(own.voxel_ml, grid.voxel_ml) > _LARGEST_KERNEL or voxels.shape[0] > 1:
-        raise InputError(path, f"a kernel is one volume, of at most {_LARGEST_KERNEL} voxels on the image's grid. Crop it.")
+        raise InputError(
+            path, f"a kernel is one volume, of at most {_LARGEST_KERNEL} voxels on the image's grid. Crop it."
+        )
     kernel = staged(voxels, in_memory=True).read_frame(0).astype(float) * factor
     centre = tuple(n // 2 for n in kernel.shape)
     if not all(n % 2 for n in kernel.shape) or not kernel.min() >= 0 or not 0 < kernel.max() == kernel[centre] < np.inf:
-        raise InputError(path, "a kernel must have odd sides, no negative values, and its peak in the central voxel. Check the file.")
+        raise InputError(
+            path, "a kernel must have odd sides, no negative values, and its peak in the central voxel. Check the file."
+        )
     # Turn the kernel's axes to the image's.
     cosines = (grid.direction.T @ own.direction)[::-1, ::-1]
     order = np.abs(cosines).argmax(axis=1)
     order = order if len(set(order)) == 3 else np.arange(3)
-    kernel = np.flip(kernel.transpose(order), np.flatnonzero(cosines[range(3), order] < 0).tolist())
+    kernel = np.flip(kernel.transpose(order), tuple(np.flatnonzero(cosines[range(3), order] < 0).tolist()))
     kernel = physics.resample_kernel(kernel, np.array(own.spacing)[order].tolist(), grid.spacing) * grid.voxel_ml
     _check_energy(kernel.sum(), record.results["nuclide"], path)
     record.add_input("kernel", [path])
@@ -154,7 +170,9 @@ def _density(options: DoseOptions, grid: Grid, engine: Engine, record: Record) -
     covered = sum(np.count_nonzero(np.isfinite(values)) for *_, values in store.pieces()) / grid.size
     if not covered:
         raise InputError(ct.source, "it lies outside the TIA map. Give the CT of the first scan.")
-    record.step(f"Density came from the CT, but not below {physics.LEAST_DENSITY} g/mL, and was that of soft tissue outside it.")
+    record.step(
+        f"Density came from the CT, but not below {physics.LEAST_DENSITY} g/mL, and was that of soft tissue outside it."
+    )
     return store
 
 
@@ -191,7 +209,9 @@ def _tabulate(
     assert result.grid is not None
     record, dose = result.record, result.layers["dose"].voxels
     if repair and "extrapolated" not in tia:
-        raise InputError("--alpha-beta", "BED needs a clearance rate, which a single-scan TIA lacks. Use another --method in tia.")
+        raise InputError(
+            "--alpha-beta", "BED needs a clearance rate, which a single-scan TIA lacks. Use another --method in tia."
+        )
     highest = max(float(np.nanmax(values, initial=0)) for *_, values in dose.pieces())
     levels = np.linspace(0, 1, _LEVELS) ** 2 * (highest * 1.001 or 1)
     deviations = region_sums(result.layers["dose_sd"].voxels, regions)[0][0] if "dose_sd" in result.layers else None
@@ -204,7 +224,10 @@ def _tabulate(
         if not len(doses):
             continue
         if len(doses) < 0.98 * region.size:
-            record.warn(f"{region.name} has a dose in only {len(doses) / region.size:.0%} of its voxels; its figures are of those.")
+            record.warn(
+                f"{region.name} has a dose in only {len(doses) / region.size:.0%} of its voxels; "
+                "its figures are of those."
+            )
         volume, mean = physics.DoseVolume(np.sort(doses)), float(doses.mean(dtype=float))
         row |= {"mean_dose_gy": mean, "gy_per_gbq": mean / record.results["injected_mbq"] * 1000}
         row |= {f"d{percent}_gy": volume.covering(percent) for percent in (98, 50, 2)}
@@ -212,9 +235,19 @@ def _tabulate(
             row["mean_voxel_sd_gy"] = float(deviations[index] / len(doses))
         if repair:
             # The rate of the one exponential that has as much of its integral beyond the last scan.
-            weights, beyond = (np.nan_to_num(_voxels_of(region, tia[name])).astype(float) for name in ("tia", "extrapolated"))
+            weights, beyond = (
+                np.nan_to_num(_voxels_of(region, tia[name])).astype(float) for name in ("tia", "extrapolated")
+            )
             rate = -np.log(weights @ beyond / weights.sum()) / last_scan
-            row |= {"bed_gy": float(physics.biologically_effective(np.array(mean), rate, *repair)), "effective_half_life_h": float(np.log(2) / rate)}
-            record.step("BED is that of each region's mean dose, delivered at an exponentially falling rate.", "Dale RG. Br J Radiol 1985;58:515-528.")
+            row |= {
+                "bed_gy": float(physics.biologically_effective(np.array(mean), rate, *repair)),
+                "effective_half_life_h": float(np.log(2) / rate),
+            }
+            record.step(
+                "BED is that of each region's mean dose, delivered at an exponentially falling rate.",
+                "Dale RG. Br J Radiol 1985;58:515-528.",
+            )
         histograms[region.name] = volume.percent_above(levels)
-    result.tables["dvh"] = [dict(zip(histograms, row, strict=True)) for row in np.transpose(list(histograms.values())).tolist()]
+    result.tables["dvh"] = [
+        dict(zip(histograms, row, strict=True)) for row in np.transpose(list(histograms.values())).tolist()
+    ]

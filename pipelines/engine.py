@@ -59,9 +59,13 @@ class Engine:
 
             return self._exit.enter_context(Client(address, timeout=10, set_as_default=False))
         except ImportError:
-            raise InputError("--scheduler", "it needs the cluster extra. Install it with: pip install '.[cluster]'.") from None
+            raise InputError(
+                "--scheduler", "it needs the cluster extra. Install it with: pip install '.[cluster]'."
+            ) from None
         except (OSError, ValueError):
-            raise InputError("--scheduler", f"no dask scheduler answers at {address}. Start one, or check the address.") from None
+            raise InputError(
+                "--scheduler", f"no dask scheduler answers at {address}. Start one, or check the address."
+            ) from None
 
     def _holds(self, size: float) -> bool:
         if fits := size <= self._holdable:
@@ -107,7 +111,8 @@ class Engine:
             return scheduler.gather(scheduler.compute(graph))  # type: ignore[no-any-return]
         except FileNotFoundError as error:
             raise InputError(
-                error.filename, "a worker of the cluster cannot see it. Keep the inputs and TMPDIR on a shared file system."
+                error.filename,
+                "a worker of the cluster cannot see it. Keep the inputs and TMPDIR on a shared file system.",
             ) from None
 
     def _progress(self, title: str, total: int) -> AbstractContextManager[Callable[[], None]]:

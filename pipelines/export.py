@@ -45,7 +45,9 @@ def convert(options: ConvertOptions) -> Exported:
         def write(target: Path) -> None:
             voxels = series.voxels if series.voxels.seekable else engine.stage(series.voxels)
             middle = slice(voxels.shape[1] // 4, voxels.shape[1] // 4 + min(voxels.shape[1] // 2 + 1, 40))
-            nifti.write_nifti(target, series.grid, voxels, nifti.display_window(voxels.read_frame(voxels.shape[0] - 1, middle)))
+            nifti.write_nifti(
+                target, series.grid, voxels, nifti.display_window(voxels.read_frame(voxels.shape[0] - 1, middle))
+            )
 
         _publish(path, options.overwrite, write, sidecar, series.files)
     return Exported(options.out, sidecar, series.facts.warnings)
@@ -57,7 +59,9 @@ def to_nibabel(options: ConvertOptions) -> Any:
     series = _in_units(open_study(options), options.suv)
     values = staged(series.voxels, in_memory=True).read()
     header = nifti.make_header(series.grid, len(values), (0, 0))
-    return nibabel.Nifti1Image(values.T if len(values) > 1 else values[0].T, header.get_best_affine(), header, _sidecar(series))
+    return nibabel.Nifti1Image(
+        values.T if len(values) > 1 else values[0].T, header.get_best_affine(), header, _sidecar(series)
+    )
 
 
 def tacs(options: TacsOptions) -> Exported:
@@ -78,10 +82,20 @@ def tacs(options: TacsOptions) -> Exported:
         share = np.zeros(start.shape[1])
         share[region.box[0]] = region.inside.sum(axis=(1, 2))
         limits = np.array([start, start + duration]) - zero
-        times = limits @ share / share.sum() if len(start) > 1 and share.any() else [limits[0].min(axis=1), limits[1].max(axis=1)]
+        times = (
+            limits @ share / share.sum()
+            if len(start) > 1 and share.any()
+            else [limits[0].min(axis=1), limits[1].max(axis=1)]
+        )
         for frame, (first, last) in enumerate(np.round(times, 3).T.tolist() if share.any() else []):
-            row = rows.setdefault((first, last), {"frame_start": first, "frame_end": last} | dict.fromkeys(series.patient.redact(r.name) for r in mask.regions))
-            row[series.patient.redact(region.name)] = sums[frame, index] / counts[frame, index] if counts[frame, index] else None
+            row = rows.setdefault(
+                (first, last),
+                {"frame_start": first, "frame_end": last}
+                | dict.fromkeys(series.patient.redact(r.name) for r in mask.regions),
+            )
+            row[series.patient.redact(region.name)] = (
+                sums[frame, index] / counts[frame, index] if counts[frame, index] else None
+            )
     table = [rows[key] for key in sorted(rows)]
     sidecar = _sidecar(series, zero)
     warnings = series.facts.warnings + mask.warnings
@@ -114,7 +128,9 @@ def _sidecar(series: Series, zero: float | None = None) -> Sidecar:
 
 def _file(out: str, endings: tuple[str, ...]) -> Path:
     if not out.endswith(endings) or Path(out).is_dir():
-        raise InputError(out, f"the output must be a file whose name ends in {' or '.join(endings)}. Choose such a name.")
+        raise InputError(
+            out, f"the output must be a file whose name ends in {' or '.join(endings)}. Choose such a name."
+        )
     return Path(out)
 
 

@@ -67,14 +67,21 @@ def _describe(series: Series) -> dict[str, Any]:
             problems += [error.problem] * (series.modality != "CT")
     start = timeline.start
     if start is not None and timeline.injection is None:
-        record.set("frame_times_from_scan_start", (start.min(axis=1) - start.min()).tolist(), "read", source=series.facts.origins.get("frame times"))
+        record.set(
+            "frame_times_from_scan_start",
+            (start.min(axis=1) - start.min()).tolist(),
+            "read",
+            source=series.facts.origins.get("frame times"),
+        )
     return {
         "kind": series.kind,
         "shape": list(series.grid.shape[::-1]),
         "voxel_mm": np.round(series.grid.spacing[::-1], 4).tolist(),
         "frames": series.voxels.shape[0],
         "times_differ_by_slice": bool(start is not None and np.ptp(start, axis=1).any()),
-        "facts": {name: {"value": fact["value"], "source": fact.get("source", "")} for name, fact in record.settings.items()},
+        "facts": {
+            name: {"value": fact["value"], "source": fact.get("source", "")} for name, fact in record.settings.items()
+        },
         "problems": list(dict.fromkeys(problems)),
         "warnings": record.warnings,
     }

@@ -12,7 +12,8 @@ if TYPE_CHECKING:
     Source = Any
     """A path or, from Python, an image, array or table in memory."""
     Sources = Any
-    PetMethod = TherapyMethod = str
+    PetMethod = str
+    TherapyMethod = str
 else:
     Source, Sources = str | None, list[str] | None
     PetMethod, TherapyMethod = Literal[tuple(PET_METHODS)], Literal[tuple(THERAPY_METHODS)]

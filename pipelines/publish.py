@@ -1,8 +1,8 @@
 """Output that appears whole or not at all, and never at the cost of anything else in its folder.
 
 Files are written to a hidden, locked staging folder. A new output folder is then one rename away. In an existing one,
-the record of a run (`run.json`) is the first file to go and the last to come, and the earlier files are kept aside until
-the new ones are all in place, so that the next run can undo a swap that was cut short.
+the record of a run (`run.json`) is the first file to go and the last to come, and the earlier files are kept aside
+until the new ones are all in place, so that the next run can undo a swap that was cut short.
 """
 
 import json
@@ -42,7 +42,9 @@ class Destination:
             self._lock = FileLock(self.stage / "lock", timeout=0)
             self._lock.acquire()
         except (Timeout, FileNotFoundError):
-            raise InputError(self.label, "another run is writing there. Wait for it, or choose another folder.") from None
+            raise InputError(
+                self.label, "another run is writing there. Wait for it, or choose another folder."
+            ) from None
         except OSError as error:
             raise InputError(self.label, f"it cannot be written ({error.strerror}). Choose another place.") from None
         try:
@@ -73,7 +75,8 @@ class Destination:
                     os.fsync(file.fileno())
         except OSError as error:
             raise InputError(
-                self.label, f"it could not be written ({error.strerror}). Free some disk space, or choose another place."
+                self.label,
+                f"it could not be written ({error.strerror}). Free some disk space, or choose another place.",
             ) from None
         if not self.folder.exists():
             self.new.rename(self.folder)
@@ -81,9 +84,14 @@ class Destination:
         earlier = self._earlier()
         for name in {*names} - {*earlier}:
             if os.path.lexists(self.folder / name):
-                raise InputError(self.folder / name, "it is in the way, and tracermap did not write it. Move it, or choose another folder.")
+                raise InputError(
+                    self.folder / name,
+                    "it is in the way, and tracermap did not write it. Move it, or choose another folder.",
+                )
         for clash in {self.folder / name for name in earlier} & {path.resolve() for path in inputs}:
-            raise InputError(clash, "it is an input of this run, and would be replaced. Choose another place for the output.")
+            raise InputError(
+                clash, "it is an input of this run, and would be replaced. Choose another place for the output."
+            )
         self.old.mkdir()
         (self.stage / "incoming").write_text(json.dumps(names))
         for name in sorted(earlier, key=lambda name: name != self.record):
@@ -129,7 +137,11 @@ def recorded_outputs(record: Path) -> list[str]:
         content = json.loads(record.read_text("utf-8"))
         names = [*content["outputs"], record.name] if content["software"] == "tracermap" else []
         folder = record.parent.resolve()
-        return [name for name in dict.fromkeys(names) if ".." not in name.split("/") and folder in (folder / name).resolve().parents]
+        return [
+            name
+            for name in dict.fromkeys(names)
+            if ".." not in name.split("/") and folder in (folder / name).resolve().parents
+        ]
     except (OSError, ValueError, KeyError, TypeError, AttributeError, RecursionError):
         return []
 

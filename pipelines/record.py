@@ -57,9 +57,13 @@ class Record:
         facts, start = timeline.facts, timeline.start
         timed = start is not None and timeline.injection is not None
         values = {
-            "frame times": (start.min(axis=1) - timeline.injected()).round(3).tolist() if timed and start is not None else None,
+            "frame times": (start.min(axis=1) - timeline.injected()).round(3).tolist()
+            if timed and start is not None
+            else None,
             "frame durations": None if timeline.duration is None else timeline.duration.max(axis=1).tolist(),
-            "injection time": f"{start.min() - timeline.injected():g} s before the scan" if timed and start is not None else None,
+            "injection time": f"{start.min() - timeline.injected():g} s before the scan"
+            if timed and start is not None
+            else None,
             "decay reference": timeline.decay_text,
             "nuclide": timeline.nuclide or timeline.half_life,
             **{name.replace("_", " "): value for name, value in more.items()},
@@ -98,7 +102,12 @@ class Record:
 
     def checksums(self) -> list[dict[str, Any]]:
         return [
-            {"role": role, "path": str(files[0].absolute() if len(files) == 1 else files[0].parent), "files": len(files), "sha256": digest(files)}
+            {
+                "role": role,
+                "path": str(files[0].absolute() if len(files) == 1 else files[0].parent),
+                "files": len(files),
+                "sha256": digest(files),
+            }
             for role, files in self.inputs
         ]
 
@@ -110,7 +119,9 @@ class Record:
             "command": self.command,
             "finished": datetime.now(UTC).isoformat(timespec="seconds"),
             "versions": {"tracermap": __version__, "python": platform.python_version(), **loaded},
-            **self.redact({"inputs": inputs, "settings": self.settings, "results": self.results, "warnings": self.warnings}),
+            **self.redact(
+                {"inputs": inputs, "settings": self.settings, "results": self.results, "warnings": self.warnings}
+            ),
             "methods": self.redact(self.methods),
             "citations": self.citations,
             "outputs": outputs,
@@ -120,7 +131,11 @@ class Record:
         """An input in memory, or one whose path names the patient, is left for the command line to give again."""
         import tomli_w
 
-        kept = {k: v for k, v in self.options.items() if self.redact(v) == v and "(in memory)" not in np.atleast_1d(v).tolist()}
+        kept = {
+            k: v
+            for k, v in self.options.items()
+            if self.redact(v) == v and "(in memory)" not in np.atleast_1d(v).tolist()
+        }
         left_out = "".join(f"# Give {name} again: it is not stored.\n" for name in self.options if name not in kept)
         heading = f"# Repeat this run with: tracermap {self.command} --config settings.toml -o OUT\n{left_out}"
         return heading + tomli_w.dumps({"format": settings_file.FORMAT, "command": self.command, **kept})

@@ -43,7 +43,9 @@ class Map:
         if self.quantity.name in ("status", "model"):
             return 0.0, float(max(Status) if self.quantity is STATUS else 3)
         stride = 2 * (self.voxels.nbytes // 1_600_000) + 1
-        return nifti.display_window(np.concatenate([values.ravel()[::stride].copy() for *_, values in self.voxels.pieces()]))
+        return nifti.display_window(
+            np.concatenate([values.ravel()[::stride].copy() for *_, values in self.voxels.pieces()])
+        )
 
 
 class Naming:
@@ -104,7 +106,10 @@ class Result:
         record, shared = self.record, naming.sidecar(self)
         with ThreadPoolExecutor(self.workers) as pool:  # hashing and compression both run outside the GIL
             checksums = pool.submit(record.checksums)
-            writes = [pool.submit(self._write_map, folder / naming.name(f"{name}.nii.gz"), name, shared) for name in self.layers]
+            writes = [
+                pool.submit(self._write_map, folder / naming.name(f"{name}.nii.gz"), name, shared)
+                for name in self.layers
+            ]
             if self.workers == 1:
                 pool.shutdown()
             write_rows(table := folder / naming.name("regions.tsv"), naming.table(record.redact(self.table)))
@@ -140,7 +145,10 @@ class Result:
         """The table's first rows and main columns, for the terminal."""
         rows = self.record.redact(self.table[:_SHOWN_ROWS])
         names = [name for name in columns_of(rows) if not name.startswith("status")][:7]
-        lines = [*self.record.results.get("headline", []), text_table(rows, [*names, *{"status_text"} & {*columns_of(rows)}])]
+        lines = [
+            *self.record.results.get("headline", []),
+            text_table(rows, [*names, *{"status_text"} & {*columns_of(rows)}]),
+        ]
         if len(self.table) > _SHOWN_ROWS:
             lines.append(f"... and {len(self.table) - _SHOWN_ROWS} more rows")
         return "\n".join([*lines, *([f"Wrote {self.record.redact(self.saved_to)}"] if self.saved_to else [])])
@@ -168,13 +176,14 @@ def count_statuses(record: Record, what: str, counts: Array) -> None:
     tried = counts.sum() - counts[Status.OUTSIDE_MASK]
     # The rim of any automatic mask has no signal.
     usual = np.where(np.arange(len(counts)) == Status.NO_SIGNAL, 0.5, 0.1) * tried * (what == "voxels")
-    for code in np.flatnonzero(counts > usual):
+    for code in np.flatnonzero(counts > usual).tolist():
         if code > Status.OUTSIDE_MASK:
             record.warn(f"{counts[code]} of {tried} {what} have status {code}: {Status(code).text}.")
 
 
 def status_counts(status: Voxels) -> Array:
-    return np.sum([np.bincount(v.astype(np.uint8).ravel(), minlength=max(Status) + 1) for *_, v in status.pieces()], axis=0)
+    counts = [np.bincount(values.astype(np.uint8).ravel(), minlength=max(Status) + 1) for *_, values in status.pieces()]
+    return np.asarray(np.sum(counts, axis=0))
 
 
 @contextmanager
@@ -216,7 +225,15 @@ def is_saved_result(source: Any) -> bool:
 
 def read_rows(path: Path) -> list[Row]:
     def value(name: str, cell: str) -> Any:
-        return cell if name in _TEXT_COLUMNS else np.nan if cell == "n/a" else int(cell) if name == "status" else float(cell)
+        return (
+            cell
+            if name in _TEXT_COLUMNS
+            else np.nan
+            if cell == "n/a"
+            else int(cell)
+            if name == "status"
+            else float(cell)
+        )
 
     with reading(path, "a table of tracermap's"), path.open(newline="", encoding="utf-8") as file:
         return [{name: value(name, cell) for name, cell in row.items()} for row in csv.DictReader(file, delimiter="\t")]
@@ -225,12 +242,18 @@ def read_rows(path: Path) -> list[Row]:
 def load_result(source: Any) -> Result:
     folder = Path(source)
     if not is_saved_result(folder):
-        raise InputError(folder, f"it has no {RECORD}, so it is not a finished result. Give a folder that tracermap wrote.")
+        raise InputError(
+            folder, f"it has no {RECORD}, so it is not a finished result. Give a folder that tracermap wrote."
+        )
     content = read_json(folder / RECORD)
     if content.get("software") != "tracermap" or content.get("format") != FORMAT:
-        raise InputError(folder / RECORD, f"it is not in tracermap's format {FORMAT}. If a later release wrote it, update.")
+        raise InputError(
+            folder / RECORD, f"it is not in tracermap's format {FORMAT}. If a later release wrote it, update."
+        )
     with reading(folder / RECORD, "a record of a run"):
-        record = Record(content["command"], **{k: content[k] for k in ("settings", "results", "warnings", "methods", "citations")})
+        record = Record(
+            content["command"], **{k: content[k] for k in ("settings", "results", "warnings", "methods", "citations")}
+        )
         names = [Path(name).name for name in content["outputs"] if "/" not in name]
     record.add_input("result", [folder / RECORD])
     result = Result(record, read_rows(folder / "regions.tsv"))

@@ -39,7 +39,9 @@ def read_toml(path: Path) -> dict[str, Any]:
     try:
         return tomllib.loads(read_text(path, _LARGEST_BYTES))
     except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise InputError(path, f"it is not valid TOML ({error}). Put text and quantities in quotes, as in '35min'.") from None
+        raise InputError(
+            path, f"it is not valid TOML ({error}). Put text and quantities in quotes, as in '35min'."
+        ) from None
 
 
 def _from_file(path: Path, job: str, names: set[str]) -> dict[str, Any]:
@@ -64,8 +66,8 @@ def anchored(name: str, value: Any, folder: Path) -> Any:
         return value
     if isinstance(value, list):
         return [anchored(name, item, folder) for item in value]
-    path = folder.absolute() / os.path.expanduser(value)  # noqa: PTH111
-    is_file = os.path.exists(path) or os.path.exists(str(path).rpartition(":")[0])  # noqa: PTH110
+    path = folder.absolute() / os.path.expanduser(value)
+    is_file = os.path.exists(path) or os.path.exists(str(path).rpartition(":")[0])
     return str(path) if is_file or name != "reference" else value
 
 

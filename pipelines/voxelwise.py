@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import pairwise
 from typing import Generic
 
 import numpy as np
@@ -87,9 +88,15 @@ class Image(Generic[Timing]):
             own = drawn[(drawn >= first) & (drawn < first + activity.size)] - first
             if len(own):
                 timings[id(timing)] = timing
-                gathered.setdefault((id(timing), side), []).extend(self._cut(slices, side, np.unravel_index(own, activity.shape)))
+                gathered.setdefault((id(timing), side), []).extend(
+                    self._cut(slices, side, np.unravel_index(own, activity.shape))
+                )
         return [
-            Block(np.hstack([c for c, _ in parts]), timings[key], Layout(np.concatenate([m for _, m in parts]), self.grid.spacing))
+            Block(
+                np.hstack([c for c, _ in parts]),
+                timings[key],
+                Layout(np.concatenate([m for _, m in parts]), self.grid.spacing),
+            )
             for (key, _), parts in gathered.items()
         ]
 
@@ -166,7 +173,7 @@ def _draw(rng: np.random.Generator, weights: Array, count: int) -> Array:
 
 def _even_parts(low: int, high: int, longest: int) -> list[tuple[int, int]]:
     edges = np.linspace(low, high, -(-(high - low) // longest) + 1).round().astype(int).tolist()
-    return list(zip(edges, edges[1:], strict=False))  # noqa: RUF007
+    return list(pairwise(edges))
 
 
 def _masked(voxels: Voxels, mask: Array, rows: slice, slices: slice = slice(None)) -> Array:
@@ -181,7 +188,9 @@ def _masked(voxels: Voxels, mask: Array, rows: slice, slices: slice = slice(None
     return curves
 
 
-def _fit_chunk(model: Model[Timing], voxels: Voxels, timing: Timing, layout: Layout, most_rows: int) -> dict[str, Array]:
+def _fit_chunk(
+    model: Model[Timing], voxels: Voxels, timing: Timing, layout: Layout, most_rows: int
+) -> dict[str, Array]:
     shape = layout.mask[layout.core].shape
     maps = {quantity.name: np.full(shape, np.nan, np.float32) for quantity in model.outputs}
     maps["status"] = np.full(shape, Status.OUTSIDE_MASK, np.uint8)

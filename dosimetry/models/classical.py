@@ -50,7 +50,9 @@ class Uptake(Mono):
 
 class Aicc(Mono):
     title = "Selection by AICc"
-    summary = "Each class of curve that the points allow was fitted by least squares, and that of least AICc integrated."
+    summary = (
+        "Each class of curve that the points allow was fitted by least squares, and that of least AICc integrated."
+    )
     citation = _GLATTING
     fewest_readings = 4
     spare_points: ClassVar[int] = 2
@@ -77,7 +79,9 @@ class Aicc(Mono):
 
     def support(self, rss: Array, parameters: Array, count: int) -> Array:
         """Akaike weights: equations 2 and 3 of the paper."""
-        aicc = count * np.log(rss / count) + 2 * parameters + 2 * parameters * (parameters + 1) / (count - parameters - 1)
+        aicc = (
+            count * np.log(rss / count) + 2 * parameters + 2 * parameters * (parameters + 1) / (count - parameters - 1)
+        )
         weight = np.exp(-(aicc - aicc.min(axis=0)) / 2)
         return np.asarray(weight / weight.sum(axis=0))
 
@@ -103,4 +107,4 @@ class FTest(Aicc):
         """Equation 4 of the paper, for each richer class against mono."""
         extra, left = parameters[1:] - parameters[0], count - parameters[1:]
         p = fdtrc(extra, left, np.maximum((rss[0] - rss[1:]) / extra / (rss[1:] / left), 0))
-        return -np.r_[np.full((1, rss.shape[1]), 0.05), np.nan_to_num(p, nan=1.0)]
+        return np.asarray(-np.r_[np.full((1, rss.shape[1]), 0.05), np.nan_to_num(p, nan=1.0)])

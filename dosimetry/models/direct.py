@@ -49,7 +49,9 @@ class Hanscheid(TherapyModel):
     def __init__(self, study: Study) -> None:
         super().__init__(study)
         if (latest := max(block.timing.hours[-1] for block in study.sample)) < _EARLIEST_SINGLE_SCAN:
-            raise ModelError(f"the last reading, at {latest:.1f} h, is too early for Hänscheid's method. Use --method ml.")
+            raise ModelError(
+                f"the last reading, at {latest:.1f} h, is too early for Hänscheid's method. Use --method ml."
+            )
 
     def fit_complete(self, block: Block[Schedule]) -> Fit:
         hours, readings = _merged(block)

@@ -8,7 +8,7 @@ from scipy.special import chdtri
 from tracermap.dosimetry import ml_curves
 from tracermap.dosimetry.fits import best_known_noise, relative_variance
 from tracermap.dosimetry.ml_voxels import VoxelPredictor
-from tracermap.dosimetry.study import CLASS, EXTRAPOLATED, ML_PAPER, TIAC, Kind, Schedule, Study, TherapyModel
+from tracermap.dosimetry.study import CLASS, EXTRAPOLATED, ML_PAPER, TIAC, Schedule, Study, TherapyModel
 from tracermap.dosimetry.training import FOR_CURVES, FOR_VOXELS, Prototypes, Size
 from tracermap.kinetics.model import Array, Block, Fit, Status
 from tracermap.kinetics.uncertainty import propagate
@@ -81,7 +81,7 @@ class Learned(TherapyModel):
                 outside[index] = True
                 for name, value in values.items():
                     value[index] = found.get(name, [np.nan])[0]
-        return Fit.of(values).flag(outside, Status.OUTSIDE_PRIOR)
+        return Fit.of(values).flag(outside, Status.OUTSIDE_PRIOR).flag(prediction.misfit > usual, Status.POOR_FIT)
 
     def _slower_than_decay(self, block: Block[Schedule], noise: float) -> Array:
         """Curves whose tail no nuclide could have. Decay-corrected readings look like this."""

@@ -49,9 +49,9 @@ def training_set(count: int, seed: int) -> Exponentials:
     return Exponentials(*np.concatenate(halves, axis=1))
 
 
-def features(readings: Array) -> Array:
-    """The paper also feeds in the times, which are the same for every curve and so teach nothing."""
-    return np.log(np.maximum(readings.T, 1e-4)).round(2)  # finer detail is rounding error of the generator
+def features(hours: Array, readings: Array) -> Array:
+    """The paper also feeds in the times and the reading at zero, which are the same for every curve it trains on."""
+    return np.log(np.maximum(readings[hours > 0].T, 1e-4))
 
 
 def classifier() -> Any:
@@ -85,7 +85,9 @@ class Published(TherapyModel):
         if abs(study.decay_rate / _IODINE_RATE - 1) > 0.01 or any(b.timing.kind is Kind.ORGAN for b in study.sample):
             raise ModelError("the paper's system knows only whole-body curves of I-131. Use the default --method ml.")
         if len({block.timing.hours.tobytes() for block in study.sample}) > _MOST_SCHEDULES:
-            raise ModelError("the paper's system trains for minutes on each schedule, and there are many. Use --method ml.")
+            raise ModelError(
+                "the paper's system trains for minutes on each schedule, and there are many. Use --method ml."
+            )
 
     @classmethod
     def trained(cls, study: Study, hours: Array) -> Arrays:
@@ -94,11 +96,14 @@ class Published(TherapyModel):
 
     def fit_complete(self, block: Block[Schedule]) -> Fit:
         hours = block.timing.hours
-        arrays, x = self.trained(self.study, hours), features(block.curves)
+        arrays, x = self.trained(self.study, hours), features(hours, block.curves)
         bi = np.mean(1 / (1 + np.exp(-x @ arrays["votes"][:, 1:].T - arrays["votes"][:, 0])), axis=1) > 0.5
         x = np.column_stack([x, bi]).astype(np.float32)
-        amplitude, rate, early, early_rate = np.exp([_predict(arrays, output, x) for output in range(4)])
-        curves = Exponentials(amplitude, np.maximum(rate, self.study.decay_rate), np.where(bi, early, 0), early_rate)
+        mean_life, rate, early_rate = np.exp([_predict(arrays, output, x) for output in range(3)])
+        rate = np.maximum(np.where(bi, np.minimum(rate, 0.99 / mean_life), 1 / mean_life), self.study.decay_rate)
+        early_rate = np.maximum(early_rate, 1.01 / mean_life)
+        slow = np.where(bi, np.minimum((mean_life - 1 / early_rate) / (1 / rate - 1 / early_rate), 1), 1)
+        curves = Exponentials(slow, rate, 1 - slow, early_rate)
         low, high = np.minimum(*(band[0](hours) for band in BANDS.values())), BANDS[CurveClass.BI][1](hours)
         high = np.maximum(high, BANDS[CurveClass.MONO][1](hours))
         # Trees cannot extrapolate, so a curve outside the bands gets a plausible but wrong answer.
@@ -110,12 +115,17 @@ def _train(hours: Array, effort: Effort) -> Arrays:
     from sklearn.ensemble import AdaBoostRegressor, GradientBoostingRegressor
 
     curves = training_set(effort.curves, seed=0)
-    x, bi = features(curves(hours)), curves.early_amplitude > 0
+    x, bi = features(hours, curves(hours)), curves.early_amplitude > 0
     voters = classifier().fit(x, bi).estimators_
     arrays = {"votes": np.array([np.r_[voter.intercept_, voter.coef_[0]] for voter in voters])}
-    targets = np.log([curves.amplitude, curves.rate, np.where(bi, curves.early_amplitude, 1), curves.early_rate])
+    # With A₁ + A₂ = 1, the mean life and the rates fix the amplitudes. Learnt apart, A and λ would add their errors.
+    targets = np.log([curves.integral(), curves.rate, np.where(bi, curves.early_rate, curves.rate)])
     booster = GradientBoostingRegressor(
-        n_estimators=effort.trees, learning_rate=min(30 / effort.trees, 0.3), max_depth=_DEPTH, subsample=0.1, max_features=2
+        n_estimators=effort.trees,
+        learning_rate=min(30 / effort.trees, 0.3),
+        max_depth=_DEPTH,
+        subsample=0.1,
+        max_features=1,
     )
     for output, target in enumerate(targets):
         ensemble = AdaBoostRegressor(booster, n_estimators=effort.boosters, random_state=0)

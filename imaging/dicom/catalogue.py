@@ -76,7 +76,9 @@ class Entry:
     def _read(self, source: str) -> Series:
         dataset, facts = self.dataset, Facts(source)
         if "GATED" in dataset.get("SeriesType", []):
-            raise InputError(source, "it is a gated series, whose gates are not times. Export an ungated reconstruction.")
+            raise InputError(
+                source, "it is a gated series, whose gates are not times. Export an ungated reconstruction."
+            )
         listed = [plane for header in self.headers for plane in planes_of(header, dataset.get("SeriesDate"))]
         unwrap_midnight(listed, dataset)
         grid, planes = arrange(listed, source)
@@ -100,7 +102,10 @@ class Entry:
         """The header's counts are upper limits, and cropping is common. Nobody crops one or two slices, though."""
         stated = int(self.dataset.get("NumberOfSlices") or 0)
         if frames == 1 and slices >= 16 and 0 < stated - slices <= 2:
-            raise InputError(facts.source, f"slices are missing at one end: it has {slices} of {stated}. Copy the whole series again.")
+            raise InputError(
+                facts.source,
+                f"slices are missing at one end: it has {slices} of {stated}. Copy the whole series again.",
+            )
         if stated > slices:
             facts.warnings.append(f"The series has {slices} of the {stated} slices that its header allows.")
         if self.is_dynamic and (stated := int(self.dataset.get("NumberOfTimeSlices") or 0)) > frames:
@@ -119,6 +124,8 @@ def catalogue(listing: Listing) -> list[Entry]:
             keys = ("SOPInstanceUID", "ImagePositionPatient", "AcquisitionTime", "FrameReferenceTime")
             found[uid].setdefault((*map(header.get, keys), header.pixel_bytes), header)
         elif "Image Storage" in UID(header.storage_class).name:
-            raise InputError(header.label, "it is cut off or damaged: its header ends early. Copy it again, or remove it.")
+            raise InputError(
+                header.label, "it is cut off or damaged: its header ends early. Copy it again, or remove it."
+            )
     entries = [Entry(listing, list(headers.values())) for headers in found.values()]
     return sorted(entries, key=lambda entry: (entry.number.zfill(12), entry.uid))

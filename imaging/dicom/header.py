@@ -23,7 +23,7 @@ _KEYWORDS = """
 """
 _TAGS = {keyword: int(tag_for_keyword(keyword) or 0) for keyword in _KEYWORDS.split()}
 PHILIPS_SUV, PHILIPS_ACTIVITY = 0x70531000, 0x70531009
-_WANTED = [BaseTag(tag) for tag in (*_TAGS.values(), PHILIPS_SUV, PHILIPS_ACTIVITY)]
+_WANTED: list[BaseTag | int] = [BaseTag(tag) for tag in (*_TAGS.values(), PHILIPS_SUV, PHILIPS_ACTIVITY)]
 _WHOLE_FILE = 2**20
 _LARGEST_INFLATED = 2**29
 _RAW = (pydicom.uid.ImplicitVRLittleEndian, pydicom.uid.ExplicitVRLittleEndian)
@@ -104,7 +104,9 @@ def _check_inflation(data: bytes, label: Path) -> None:
         total += len(inflater.decompress(rest, _WHOLE_FILE))
         rest = inflater.unconsumed_tail
         if total > _LARGEST_INFLATED:
-            raise InputError(label, "it inflates past the limit of 512 MiB for a deflated file. Export it uncompressed.")
+            raise InputError(
+                label, "it inflates past the limit of 512 MiB for a deflated file. Export it uncompressed."
+            )
 
 
 def private(dataset: pydicom.Dataset, tag: int, creator: str) -> Any:

@@ -57,7 +57,9 @@ def planes_of(header: Header, series_day: str | None) -> list[Plane]:
     needed = count * header.get("Rows", 0) * header.get("Columns", 0) * header.get("BitsAllocated", 0) // 8
     held = header.pixel_bytes if header.pixel_bytes is not None else 10_000 * header.path.stat().st_size
     if not header.has_pixels or not 0 < needed <= held or count > _MOST_PLANES:
-        raise InputError(header.label, "it is cut off or damaged: its pixels do not fill its dimensions. Copy it again.")
+        raise InputError(
+            header.label, "it is cut off or damaged: its pixels do not fill its dimensions. Copy it again."
+        )
     acquired = moment(header.get("AcquisitionDate", series_day), header.get("AcquisitionTime"))
     plane = Plane(
         header,
@@ -116,7 +118,9 @@ def _enhanced(common: Plane, dataset: Dataset, count: int) -> list[Plane]:
 def _nuclear_medicine(common: Plane, dataset: Dataset, count: int) -> list[Plane]:
     label, detector = common.header.label, first_item(dataset, "DetectorInformationSequence")
     if not is_volume(dataset):
-        raise InputError(label, "it is planar, gated or projection data, not a RECON TOMO volume. Export the reconstruction.")
+        raise InputError(
+            label, "it is planar, gated or projection data, not a RECON TOMO volume. Export the reconstruction."
+        )
     position = detector.get("ImagePositionPatient") or common.position
     common.orientation = detector.get("ImageOrientationPatient") or common.orientation
     step = dataset.get("SpacingBetweenSlices")
@@ -124,13 +128,17 @@ def _nuclear_medicine(common: Plane, dataset: Dataset, count: int) -> list[Plane
         raise InputError(label, "its position, orientation or slice spacing is empty. Export it with its geometry.")
     if common.duration is None:
         rotations = dataset.get("RotationInformationSequence") or []
-        views = [(_seconds(r.get("ActualFrameDuration")) or 0) * (r.get("NumberOfFramesInRotation") or 0) for r in rotations]
+        views = [
+            (_seconds(r.get("ActualFrameDuration")) or 0) * (r.get("NumberOfFramesInRotation") or 0) for r in rotations
+        ]
         common.duration = sum(views) or None
     if "RescaleSlope" not in dataset and (scale := private(dataset, _GE_PIXEL_SCALE, "GEMS_GENIE_1")):
         common.slope = float(np.frombuffer(scale, "<f8")[0] if isinstance(scale, bytes) else scale)
     _use_mapping(common, dataset.get("RealWorldValueMappingSequence"))
     normal = np.cross(np.array(common.orientation[:3], float), np.array(common.orientation[3:], float))
-    return [replace(common, index=n, position=np.array(position, float) + n * float(step) * normal) for n in range(count)]
+    return [
+        replace(common, index=n, position=np.array(position, float) + n * float(step) * normal) for n in range(count)
+    ]
 
 
 def is_volume(dataset: Dataset) -> bool:
@@ -162,7 +170,7 @@ def _use_mapping(plane: Plane, items: Any) -> None:
 
 def first_item(dataset: Dataset, keyword: str) -> Dataset:
     items = dataset.get(keyword)
-    return items[0] if items else Dataset()  # type: ignore[no-any-return]
+    return items[0] if items else Dataset()
 
 
 def _seconds(milliseconds: Any) -> float | None:

@@ -32,7 +32,7 @@ class _Pixels:
     def stored(self, shape: tuple[int, ...]) -> Array:
         if self.offset is None:
             from pydicom import dcmread
-            from pydicom.pixels import pixel_array
+            from pydicom.pixels.utils import pixel_array
 
             with reading(self.label, "DICOM in an encoding that can be decoded"):
                 try:
@@ -101,8 +101,14 @@ def _pixels(plane: Plane) -> _Pixels:
 def arrange(planes: list[Plane], source: str) -> tuple[Grid, list[list[Plane]]]:
     """The grid, and the planes as [frame][slice]."""
     for plane in planes:
-        if [len(v) if hasattr(v, "__len__") else 0 for v in (plane.position, plane.orientation, plane.spacing)] != [3, 6, 2]:
-            raise InputError(plane.header.label, "it lacks its position, orientation or pixel spacing. Export it again.")
+        if [len(v) if hasattr(v, "__len__") else 0 for v in (plane.position, plane.orientation, plane.spacing)] != [
+            3,
+            6,
+            2,
+        ]:
+            raise InputError(
+                plane.header.label, "it lacks its position, orientation or pixel spacing. Export it again."
+            )
     layouts = {(*p.orientation, *p.spacing, p.header.get("Rows"), p.header.get("Columns")) for p in planes}
     if np.ptp(np.array(list(layouts), float), axis=0).max() > 1e-3:
         raise InputError(source, "its slices differ in size or orientation. Export the one series again, by itself.")
@@ -138,7 +144,8 @@ def _in_time_order(slices: list[list[Plane]], source: str) -> list[list[Plane]]:
                 raise InputError(
                     source,
                     f"{twin.header.label.name} and {plane.header.label.name} lie at one place with the same or no "
-                    "acquisition time, so the frames' timing and order are unknown. Export one series with its frame times.",
+                    "acquisition time, so the frames' timing and order are unknown. "
+                    "Export one series with its frame times.",
                 )
         kept = list(distinct.values())
         for clock in ("acquired", "reference_time", "temporal_index"):
@@ -147,7 +154,9 @@ def _in_time_order(slices: list[list[Plane]], source: str) -> list[list[Plane]]:
                 break
         else:
             if len(kept) > 1:
-                raise InputError(source, "some slices lack their frame's time, so their order is unknown. Export it again.")
+                raise InputError(
+                    source, "some slices lack their frame's time, so their order is unknown. Export it again."
+                )
         result.append(kept)
     return result
 
@@ -167,12 +176,14 @@ def _check_complete(slices: list[list[Plane]], depth: Array, source: str) -> Non
         if len(group) != frames:
             raise InputError(
                 source,
-                f"slices are missing: the one at {place:g} mm has {len(group)} of {frames} frames. Copy the whole series again.",
+                f"slices are missing: the one at {place:g} mm has {len(group)} of {frames} frames. "
+                "Copy the whole series again.",
             )
     steps = np.diff(depth)
     if steps.max() > steps.min() * (1 + 2 * _JITTER):
         raise InputError(
             source,
-            f"slices are missing: there is a gap of {steps.max():g} mm after {depth[np.argmax(steps)]:g} mm, where the step "
+            f"slices are missing: there is a gap of {steps.max():g} mm after {depth[np.argmax(steps)]:g} mm, where "
+            "the step "
             f"is {steps.min():g} mm. Copy the whole series again.",
         )

@@ -21,12 +21,20 @@ def read_structures(path: Path, grid: Grid) -> tuple[list[Region], list[Path], s
     listing = list_files(path)
     headers = [h for entry in catalogue(listing) if entry.modality in ("RTSTRUCT", "SEG") for h in entry.headers]
     if len(headers) != 1:
-        cause = f"it holds {len(headers)} RTSTRUCT or SEG files" if headers else "it is not NIfTI, NRRD, RTSTRUCT or SEG"
+        cause = (
+            f"it holds {len(headers)} RTSTRUCT or SEG files" if headers else "it is not NIfTI, NRRD, RTSTRUCT or SEG"
+        )
         raise InputError(path, f"{cause}. Name one mask file.")
     header, dataset = headers[0], headers[0].dataset()
     with reading(header.label, "a structure set or segmentation"):
-        regions = _segments(header.path, grid) if header.get("Modality") == "SEG" else _structures(dataset, grid, header.label)
-        frame = dataset.get("FrameOfReferenceUID") or first_item(dataset, "StructureSetROISequence").get("ReferencedFrameOfReferenceUID")
+        regions = (
+            _segments(header.path, grid)
+            if header.get("Modality") == "SEG"
+            else _structures(dataset, grid, header.label)
+        )
+        frame = dataset.get("FrameOfReferenceUID") or first_item(dataset, "StructureSetROISequence").get(
+            "ReferencedFrameOfReferenceUID"
+        )
     return regions, [path if listing.scratch else header.path], frame
 
 
@@ -50,7 +58,9 @@ def _structures(dataset: Dataset, grid: Grid, label: Path) -> list[Region]:
     for roi in dataset.ROIContourSequence:
         for contour in roi.get("ContourSequence") or []:
             if str(contour.ContourGeometricType).startswith("CLOSED"):
-                points = np.array(contour.ContourData, float).reshape(int(contour.get("NumberOfContourPoints") or -1), 3)
+                points = np.array(contour.ContourData, float).reshape(
+                    int(contour.get("NumberOfContourPoints") or -1), 3
+                )
                 contours.setdefault(int(roi.ReferencedROINumber), []).append(points * np.diag(LPS)[:3])
     drawn = [points for each in contours.values() for points in each]
     if not drawn:

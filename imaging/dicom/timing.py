@@ -72,7 +72,9 @@ def _read_nuclide(timeline: Timeline, drug: Dataset) -> None:
         return
     timeline.nuclide = nuclide.name if nuclide else None
     timeline.half_life = half_life if half_life > 0 else nuclide.half_life if nuclide else None
-    timeline.facts.origins["nuclide"] = "RadionuclideHalfLife (0018,1075)" if half_life > 0 else "RadionuclideCodeSequence"
+    timeline.facts.origins["nuclide"] = (
+        "RadionuclideHalfLife (0018,1075)" if half_life > 0 else "RadionuclideCodeSequence"
+    )
 
 
 def _into_frame(timeline: Timeline, dataset: Dataset) -> Array | float | None:
@@ -101,14 +103,18 @@ def _read_starts(timeline: Timeline, planes: list[list[Plane]], dataset: Dataset
         origin = _from_zero(timeline, _series_time(dataset))
         timeline.start = offsets + (origin if origin is not None and not (known and origin > 1) else -offsets.min())
         facts.origins["frame times"] = "SeriesTime and FrameReferenceTime (0054,1300)"
-    facts.doubts["frame times"] = "its timing is missing: neither AcquisitionTime nor FrameReferenceTime gives the frame times"
+    facts.doubts["frame times"] = (
+        "its timing is missing: neither AcquisitionTime nor FrameReferenceTime gives the frame times"
+    )
 
 
 def _read_injection(timeline: Timeline, dataset: Dataset, drug: Dataset) -> None:
     facts, zone = timeline.facts, dataset.get("TimezoneOffsetFromUTC")
     dated = stamp(drug.get("RadiopharmaceuticalStartDateTime"), zone)
     facts.origins["injection time"] = "RadiopharmaceuticalStartDateTime (0018,1078)"
-    if dated is None and (dated := stamp(private(dataset, _GE_INJECTION, _GE)) if dataset.get("Modality") == "PT" else None):
+    if dated is None and (
+        dated := stamp(private(dataset, _GE_INJECTION, _GE)) if dataset.get("Modality") == "PT" else None
+    ):
         facts.origins["injection time"] = "GE's injection time (0009,103B)"
     clock = dated or moment(None, drug.get("RadiopharmaceuticalStartTime"))
     if clock is None or timeline.zero is None:
@@ -167,7 +173,14 @@ def _scan_reference(timeline: Timeline, planes: list[list[Plane]], dataset: Data
     }
     times = {origin: time for origin, time in candidates.items() if time is not None}
     factor = _table(planes, "decay_factor")
-    if times and factor is not None and factor.min() > 1 and start is not None and timeline.duration is not None and timeline.half_life:
+    if (
+        times
+        and factor is not None
+        and factor.min() > 1
+        and start is not None
+        and timeline.duration is not None
+        and timeline.half_life
+    ):
         rate = timeline.decay_rate
         implied = start + average_time(timeline.duration, rate) - np.log(factor) / rate
         times = {origin: time for origin, time in times.items() if np.median(np.abs(implied - time)) * rate < 0.01}

@@ -35,7 +35,8 @@ def decimals(values: Any) -> list[str]:
 
 def item(**attributes: Any) -> Dataset:
     dataset = Dataset()
-    dataset.update(attributes)
+    for keyword, value in attributes.items():
+        setattr(dataset, keyword, value)
     return dataset
 
 
@@ -86,8 +87,24 @@ def pet_series(source: Dataset, grid: Grid, number: int, title: str, units: str)
             HighBit=15,
             PixelRepresentation=1,
             RescaleIntercept=0,
-            **dict.fromkeys(("CorrectedImage", "CollimatorType", "AcquisitionDate", "AcquisitionTime", "ActualFrameDuration", "Laterality")),
-            **{f"{name}Sequence": [] for name in ("RadiopharmaceuticalInformation", "PatientOrientationCode", "PatientGantryRelationshipCode")},
+            **dict.fromkeys(
+                (
+                    "CorrectedImage",
+                    "CollimatorType",
+                    "AcquisitionDate",
+                    "AcquisitionTime",
+                    "ActualFrameDuration",
+                    "Laterality",
+                )
+            ),
+            **{
+                f"{name}Sequence": []
+                for name in (
+                    "RadiopharmaceuticalInformation",
+                    "PatientOrientationCode",
+                    "PatientGantryRelationshipCode",
+                )
+            },
         )
     )
     return dataset
@@ -144,7 +161,11 @@ def write_parametric_map(path: Path, volume: Volume, source: Dataset, number: in
         device_serial_number="0",
         contains_recognizable_visual_features=False,
         real_world_value_mappings=[_mapping(volume, (float(finite.min(initial=0)), float(finite.max(initial=1))))],
-        voi_lut_transformations=[highdicom.VOILUTTransformation(float(np.mean(volume.window)), float(np.ptp(volume.window)), voi_lut_function="LINEAR_EXACT")],
+        voi_lut_transformations=[
+            highdicom.VOILUTTransformation(
+                float(np.mean(volume.window)), float(np.ptp(volume.window)), voi_lut_function="LINEAR_EXACT"
+            )
+        ],
         series_description=f"{volume.title} [{volume.units}], parametric map"[:64],
     )
     for element in result.iterall():
@@ -176,7 +197,9 @@ def write_rtdose(path: Path, volume: Volume, source: Dataset, number: int) -> No
             DoseSummationType="PLAN",
             DoseGridScaling=scale,
             # The standard has no dose without a plan, so it refers to one that does not exist.
-            ReferencedRTPlanSequence=[item(ReferencedSOPClassUID=uid.RTPlanStorage, ReferencedSOPInstanceUID=uid.generate_uid())],
+            ReferencedRTPlanSequence=[
+                item(ReferencedSOPClassUID=uid.RTPlanStorage, ReferencedSOPInstanceUID=uid.generate_uid())
+            ],
         )
     )
     dataset.add_new("PixelData", "OW", np.rint(values / float(scale)).astype("<u4").tobytes())

@@ -27,7 +27,8 @@ def day_comes_first(texts: Sequence[str], source: object, order: str | None = No
     if unclear and not any(int(date[1]) > 12 for date in dates):
         raise InputError(
             source,
-            f"the date {unclear[0][0].strip()!r} could have its day or its month first. Write dates as 2024-03-01 or, for "
+            f"the date {unclear[0][0].strip()!r} could have its day or its month first. "
+            "Write dates as 2024-03-01 or, for "
             "a table, give --date-order dmy or mdy.",
         )
     return True

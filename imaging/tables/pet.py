@@ -58,7 +58,9 @@ def read_frames(source: Any) -> tuple[Array, Array]:
     if isinstance(source, np.ndarray | list | tuple):
         source = dict(zip(("frame_start", "frame_end"), np.transpose(source), strict=False))
     if isinstance(source, str | os.PathLike) and Path(source).suffix.lower() in (".sif", ".acqtimes"):
-        return _limits(_bare_sheet(Path(source), _words(Path(source))[1:], ["start", "end"], [None, None], strict=False), {})
+        return _limits(
+            _bare_sheet(Path(source), _words(Path(source))[1:], ["start", "end"], [None, None], strict=False), {}
+        )
     return _limits(read_sheet(source, _START.__contains__, "frame_start and frame_end"), {})
 
 
@@ -74,7 +76,9 @@ def read_curves(source: Any, sidecars: Sequence[Path] = ()) -> CurveTable:
     if end is not None and end.units and factor_to(end.units, "s") is None:
         shared, end.units = end.units, None
     start, stop = _limits(sheet, sidecar)
-    regions = [c for c in sheet.columns if c.key not in _NOT_REGIONS and any(re.search(r"\d", cell) for cell in c.cells)]
+    regions = [
+        c for c in sheet.columns if c.key not in _NOT_REGIONS and any(re.search(r"\d", cell) for cell in c.cells)
+    ]
     if not regions:
         raise InputError(sheet.source, "it has no column of regional values. Add one for each region.")
     require_distinct(sheet, [column.name for column in regions])
@@ -120,7 +124,8 @@ def read_blood(source: Any, units: str | None = None) -> BloodTable:
     if not columns:
         raise InputError(
             sheet.source,
-            "it has no plasma_radioactivity, whole_blood_radioactivity, metabolite_parent_fraction or AIF column. Name them so.",
+            "it has no plasma_radioactivity, whole_blood_radioactivity, metabolite_parent_fraction or AIF column. "
+            "Name them so.",
         )
     seconds = _seconds(sheet, time, stated_units(time, sidecar))
     untimed = np.isnan(seconds) & np.isfinite(list(columns.values())).any(axis=0)
@@ -138,7 +143,9 @@ def dispersion_constant(blood: BloodTable, image_sidecar: Sidecar) -> float | No
 
 
 def stated_units(column: Column, sidecar: Sidecar) -> str | None:
-    entries = [value for key, value in sidecar.items() if key.lower() == column.name.lower() and isinstance(value, dict)]
+    entries = [
+        value for key, value in sidecar.items() if key.lower() == column.name.lower() and isinstance(value, dict)
+    ]
     return column.units or next((str(entry["Units"]) for entry in entries if entry.get("Units")), None)
 
 
@@ -180,7 +187,9 @@ def _bare_sheet(
     for line, words in rows or [(1, [])]:
         if len(words) < len(names) or (strict and len(words) > len(names)):
             raise InputError(path, f"line {line} has {len(words)} values, not {len(names)}. Correct it.")
-    columns = [Column(n, n, u, [words[i] for _, words in rows]) for i, (n, u) in enumerate(zip(names, units, strict=True))]
+    columns = [
+        Column(n, n, u, [words[i] for _, words in rows]) for i, (n, u) in enumerate(zip(names, units, strict=True))
+    ]
     return Sheet(str(path), columns, [line for line, _ in rows], " ", [path])
 
 
@@ -189,8 +198,12 @@ def _turku(path: Path) -> Sheet:
     rows = _words(path)
     time_unit = re.match(r"times\s*\((\w+)\)", " ".join(rows[3][1]), re.IGNORECASE) if len(rows) > 4 else None
     if not time_unit or not rows[0][1][0].upper().startswith("DFT"):
-        raise InputError(path, "it lacks the title lines of a DFT file with frame starts and ends. Save it with 'Times (min)'.")
+        raise InputError(
+            path, "it lacks the title lines of a DFT file with frame starts and ends. Save it with 'Times (min)'."
+        )
     names, sides = rows[0][1][1:], rows[1][1][1:]
-    names = [name if side == "." else f"{name}_{side}" for name, side in zip(names, sides + ["."] * len(names), strict=False)]
+    names = [
+        name if side == "." else f"{name}_{side}" for name, side in zip(names, sides + ["."] * len(names), strict=False)
+    ]
     units: list[str | None] = [time_unit[1], time_unit[1], *[rows[2][1][0]] * len(names)]
     return _bare_sheet(path, rows[4:], ["start", "end", *names], units, strict=True)

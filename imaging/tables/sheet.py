@@ -73,7 +73,9 @@ class Sheet:
             except ValueError:
                 value = np.inf
             if not np.isfinite(value) or "_" in text:
-                raise self.error(index, f"{cell[:40]!r} in column {column.name!r} is not a number. Correct it, or leave it empty.")
+                raise self.error(
+                    index, f"{cell[:40]!r} in column {column.name!r} is not a number. Correct it, or leave it empty."
+                )
             values[index] = value
         return values
 
@@ -86,7 +88,10 @@ class Sheet:
             return next(iter(self._marks))
         if not self._marks and self.separator != ";" and "," not in cell:
             return "."
-        raise self.error(index, f"{cell!r} could have a decimal mark or a thousands separator. Save numbers without grouping, as 1234.5.")
+        raise self.error(
+            index,
+            f"{cell!r} could have a decimal mark or a thousands separator. Save numbers without grouping, as 1234.5.",
+        )
 
     @cached_property
     def _marks(self) -> set[str]:
@@ -126,9 +131,13 @@ def read_sheet(source: Any, is_key: Callable[[str], bool], wanted: str) -> Sheet
     sheets = _workbook(path) if path.suffix.lower() in _SPREADSHEETS else [split_text(path)]
     found = [sheet for rows, separator in sheets if (sheet := _with_header(path, rows, separator, is_key))]
     if not found:
-        raise InputError(path, f"it has no header row with {wanted}, or no rows below it. Add one, as docs/inputs.md shows.")
+        raise InputError(
+            path, f"it has no header row with {wanted}, or no rows below it. Add one, as docs/inputs.md shows."
+        )
     if len(found) > 1:
-        raise InputError(path, f"{len(found)} of its sheets hold such a table. Save the one to use as a file of its own.")
+        raise InputError(
+            path, f"{len(found)} of its sheets hold such a table. Save the one to use as a file of its own."
+        )
     return found[0]
 
 
@@ -162,11 +171,15 @@ def _workbook(path: Path) -> list[tuple[list[Row], str]]:
 def _check_extent(path: Path, archive: zipfile.ZipFile) -> None:
     """A sheet is read as a full rectangle, so one far-off cell would take all memory."""
     for name in archive.namelist():
-        if places := re.findall(rb'<c r="([A-Z]+)(\d+)"[^>]*[^/]>', archive.read(name) if "worksheets/" in name else b""):
+        if places := re.findall(
+            rb'<c r="([A-Z]+)(\d+)"[^>]*[^/]>', archive.read(name) if "worksheets/" in name else b""
+        ):
             letters = max((column for column, _ in places), key=lambda column: (len(column), column))
             width = sum((letter - 64) * 26**power for power, letter in enumerate(reversed(letters)))
             if width * max(int(row) for _, row in places) > _MOST_CELLS:
-                raise InputError(path, f"a sheet spans more than the limit of {_MOST_CELLS} cells. Delete its far-off cells.")
+                raise InputError(
+                    path, f"a sheet spans more than the limit of {_MOST_CELLS} cells. Delete its far-off cells."
+                )
 
 
 def _cell_text(cell: Any) -> str:
@@ -188,9 +201,17 @@ def _from_memory(table: Any) -> Sheet:
 def _column(title: str, cells: list[str], units: str = "") -> Column:
     """The unit may follow in brackets or, if it is recognisable, after an underscore, a space or `in`."""
     name = title = " ".join(title.lstrip("#").split())
-    if len(title) < 200 and (found := _BRACKETED.fullmatch(title)) and _is_unit(stated := found[2] or found[3] or "", found[2]):
+    if (
+        len(title) < 200
+        and (found := _BRACKETED.fullmatch(title))
+        and _is_unit(stated := found[2] or found[3] or "", found[2])
+    ):
         name, units = found[1] or title, stated
-    elif len(title) < 200 and (found := re.fullmatch(r"(.+?)(?: in |, ?|[_ /])(\S+?)", title)) and _is_suffix(*found.groups()):
+    elif (
+        len(title) < 200
+        and (found := re.fullmatch(r"(.+?)(?: in |, ?|[_ /])(\S+?)", title))
+        and _is_suffix(*found.groups())
+    ):
         name, units = found[1], found[2]
     elif parse_unit(title) and len(title) > 2 and not units:
         units = title if _is_suffix("", title) else ""
@@ -202,7 +223,7 @@ def _column(title: str, cells: list[str], units: str = "") -> Column:
 
 def _is_unit(text: str, square: str | None) -> bool:
     """Brackets also hold such things as (left) or (L)."""
-    return len(text) > 1 and (parse_unit(text) is not None or "/" in text or bool(square)) or text.lower() in tuple("shd%")
+    return text.lower() in tuple("shd%") or (len(text) > 1 and bool(parse_unit(text) or "/" in text or square))
 
 
 def _is_suffix(name: str, text: str) -> bool:
@@ -235,9 +256,16 @@ def _with_header(path: Path, rows: Sequence[Row], separator: str, is_key: Callab
         units = body.pop(0)[1] + units
     for line, cells in body:
         if any(cells[len(titles) :]):
-            raise InputError(path, f"line {line} has more cells than the header. With decimal commas, separate by semicolons.")
-        if len(cells) < len(titles) and (separator == " " or line == body[-1][0] and len(body) > 2 and len(body[-2][1]) >= len(titles) and all(titles)):
-            raise InputError(path, f"line {line} has fewer cells than the header, so it may be cut off. Fill empty cells with n/a.")
+            raise InputError(
+                path, f"line {line} has more cells than the header. With decimal commas, separate by semicolons."
+            )
+        if len(cells) < len(titles) and (
+            separator == " "
+            or (line == body[-1][0] and len(body) > 2 and len(body[-2][1]) >= len(titles) and all(titles))
+        ):
+            raise InputError(
+                path, f"line {line} has fewer cells than the header, so it may be cut off. Fill empty cells with n/a."
+            )
     columns = [
         _column(title, [cells[index] if index < len(cells) else "" for _, cells in body], units[index])
         for index, title in enumerate(titles)

@@ -17,12 +17,29 @@ from tracermap.imaging.tables.pet import require_distinct, stated_units
 from tracermap.imaging.tables.sheet import Column, Sheet, key_of, read_sheet
 from tracermap.imaging.units import factor_to
 
-_TIME = ("time", "t", "hours", "elapsed", "elapsed_time", "time_pi", "time_p_i", "time_after_injection", "clock", "clock_time")
+_TIME = (
+    "time",
+    "t",
+    "hours",
+    "elapsed",
+    "elapsed_time",
+    "time_pi",
+    "time_p_i",
+    "time_after_injection",
+    "clock",
+    "clock_time",
+)
 _DATE = ("date_time", "datetime", "date_and_time", "timestamp", "date")
-_LABELS = re.compile(r"(patient|subject|region|organ|kidney|lesion|voi|roi|side|cycle|study|pat)?_?(id|name|no|number)?")
+_LABELS = re.compile(
+    r"(patient|subject|region|organ|kidney|lesion|voi|roi|side|cycle|study|pat)?_?(id|name|no|number)?"
+)
 _INJECTION = re.compile(r"(inject|administ)\w*|\w+_(inject|administ)\w*")
 _REMARKS = re.compile(r"(comment|note|remark|operator|initial)s?")
-_VIEWS = {"anterior": "anterior ant ap front", "posterior": "posterior post pa back", "background": "background bg bkg bkgd"}
+_VIEWS = {
+    "anterior": "anterior ant ap front",
+    "posterior": "posterior post pa back",
+    "background": "background bg bkg bkgd",
+}
 _VIEW_OF = {word: view for view, words in _VIEWS.items() for word in words.split()}
 MEASURES = ("FIA", "FIA/mL", "MBq", "MBq/mL", "cps", "uSv/h")
 """What readings are converted to. The last two are a probe's, and mean something only relative to the first."""
@@ -48,31 +65,44 @@ class TherapyTable:
     notes: list[str]
 
 
-def read_therapy_table(source: Any, units: str | None, injected_at: Any = None, date_order: str | None = None) -> TherapyTable:
+def read_therapy_table(
+    source: Any, units: str | None, injected_at: Any = None, date_order: str | None = None
+) -> TherapyTable:
     sheet = read_sheet(source, {*_TIME, *_DATE}.__contains__, "a time or date column")
     sidecar, files = read_sidecars(Path(source)) if isinstance(source, str | os.PathLike) else ({}, [])
     time, date = sheet.find(*_TIME), sheet.find(*_DATE)
-    rest = [c for c in sheet.columns if c is not time and c is not date and any(c.cells) and not _REMARKS.fullmatch(c.key)]
+    rest = [
+        c for c in sheet.columns if c is not time and c is not date and any(c.cells) and not _REMARKS.fullmatch(c.key)
+    ]
     injection = [c for c in rest if _INJECTION.fullmatch(c.key) and not factor_to(c.units, "FIA")]
     labels = [c for c in rest if _is_label(c) and c not in injection]
     readings = _readings(sheet, [c for c in rest if c not in labels + injection], sidecar, units, long=bool(labels))
-    clock = _Clock(sheet, time, date, [c for c in injection if not factor_to(c.units, "MBq")], sidecar, date_order, injected_at)
+    clock = _Clock(
+        sheet, time, date, [c for c in injection if not factor_to(c.units, "MBq")], sidecar, date_order, injected_at
+    )
     dose = next((sheet.numbers(c) * factor for c in injection if (factor := factor_to(c.units, "MBq"))), None)
 
     rows: dict[str, list[int]] = {}
     for index, parts in enumerate(zip(*(_filled_down(c.cells) for c in labels), strict=True) if labels else []):
         rows.setdefault(" ".join(filter(None, parts)), []).append(index)
-    curves, notes = [], set()
+    curves, notes = [], set[str]()
     for label, members in (rows or {"": list(range(len(sheet.lines)))}).items():
         for name, (values, measure) in readings.items():
             chosen = np.array(members)[np.isfinite(values[members])]
             hours = clock.hours(members, chosen, measure in MEASURES[-2:], notes)
             order = np.argsort(hours, kind="stable")
-            given = [] if dose is None else dose[members][dose[members] > 0]
+            given = np.empty(0) if dose is None else dose[members][dose[members] > 0]
             title = label if label and len(readings) == 1 else f"{label} {name}".strip()
             if len(hours) > MOST_READINGS:
-                raise InputError(sheet.source, f"{title!r} has more than the limit of {MOST_READINGS} readings. Average or thin them.")
-            curves.append(TherapyCurve(title or "whole body", hours[order], values[chosen][order], measure, next(iter(given), None)))
+                raise InputError(
+                    sheet.source,
+                    f"{title!r} has more than the limit of {MOST_READINGS} readings. Average or thin them.",
+                )
+            curves.append(
+                TherapyCurve(
+                    title or "whole body", hours[order], values[chosen][order], measure, next(iter(given), None)
+                )
+            )
     return TherapyTable(sheet.source, curves, sidecar, sheet.files + files, sorted(notes))
 
 
@@ -82,7 +112,9 @@ def _is_label(column: Column) -> bool:
         return False
     worded = any(re.search(r"[^\W\d_eE]", cell) and cell.lower() not in ("n/a", "na", "nan") for cell in column.cells)
     whole = all(re.fullmatch(r"[\d-]*", cell) for cell in column.cells)
-    return worded or (whole and (column.key not in ("kidney", "lesion", "organ") or len(set(column.cells)) < len(column.cells) / 2))
+    return worded or (
+        whole and (column.key not in ("kidney", "lesion", "organ") or len(set(column.cells)) < len(column.cells) / 2)
+    )
 
 
 def _filled_down(cells: list[str]) -> list[str]:
@@ -105,18 +137,29 @@ def _readings(
         columns = [c for c in columns if c in measured or _split_view(c)[1]]
     for column in columns:
         name, view = _split_view(column)
-        own = units or stated[column.title] or sidecar.get("Units") or (stated[measured[0].title] if view and measured else None)
+        own = (
+            units
+            or stated[column.title]
+            or sidecar.get("Units")
+            or (stated[measured[0].title] if view and measured else None)
+        )
         measure = next((measure for measure in MEASURES if factor_to(own, measure)), None)
         if measure is None:
-            cause = f"the units {own!r} of {column.name!r} are not known" if own else f"column {column.name!r} has no units"
-            raise InputError(sheet.source, f"{cause}. Put MBq, FIA, %IA, kBq/mL, cps or uSv/h in its header, or give --units.")
+            cause = (
+                f"the units {own!r} of {column.name!r} are not known" if own else f"column {column.name!r} has no units"
+            )
+            raise InputError(
+                sheet.source, f"{cause}. Put MBq, FIA, %IA, kBq/mL, cps or uSv/h in its header, or give --units."
+            )
         views.setdefault(name, {})[view] = sheet.numbers(column) * (factor_to(own, measure) or 1), measure
     shared = views.get("", {}).get("background")
     result = {}
     for name, found in views.items():
         background = found.pop("background", shared)
         if len({measure for _, measure in [*found.values(), *([background] if background and found else [])]}) > 1:
-            raise InputError(sheet.source, f"the views and background of {name!r} are in different units. Use one unit.")
+            raise InputError(
+                sheet.source, f"the views and background of {name!r} are in different units. Use one unit."
+            )
         if not found:
             continue
         net = [values - (0 if background is None else _background(background[0])) for values, _ in found.values()]
@@ -132,7 +175,11 @@ def _readings(
 def _background(values: Array) -> Array:
     """A background holds until the next one is measured."""
     known = np.flatnonzero(np.isfinite(values))
-    return values[known[np.maximum(np.searchsorted(known, np.arange(len(values)), "right") - 1, 0)]] if len(known) else np.zeros(len(values))
+    return (
+        values[known[np.maximum(np.searchsorted(known, np.arange(len(values)), "right") - 1, 0)]]
+        if len(known)
+        else np.zeros(len(values))
+    )
 
 
 def _split_view(column: Column) -> tuple[str, str]:
@@ -155,14 +202,19 @@ class _Clock:
         if time is not None and not any(map(has_clock, time.cells)):
             units = stated_units(time, sidecar) or sidecar.get("TimeUnits") or ("h" if time.key == "hours" else None)
             if (factor := factor_to(units, "h")) is None:
-                raise InputError(sheet.source, f"column {time.name!r} has no unit of time. Write its header like time [h].")
+                raise InputError(
+                    sheet.source, f"column {time.name!r} has no unit of time. Write its header like time [h]."
+                )
             self.elapsed = sheet.numbers(time) * factor
             return
         if time is None and date is None:
             raise InputError(sheet.source, "it has no time column. Add one, with a header like time [h].")
         days = _filled_down(date.cells) if date and time else [""] * len(sheet.lines)
         clocks = (time or date).cells  # type: ignore[union-attr]
-        written = [clock and f"{day.removesuffix(' 00:00:00')} {clock}".strip() for day, clock in zip(days, clocks, strict=True)]
+        written = [
+            clock and f"{day.removesuffix(' 00:00:00')} {clock}".strip()
+            for day, clock in zip(days, clocks, strict=True)
+        ]
         injected = [" ".join(cells).strip() for cells in zip(*(c.cells for c in injection), strict=True)]
         day_first = day_comes_first(written + injected, sheet.source, date_order)
         self.moments, self.injections = (
@@ -188,7 +240,9 @@ class _Clock:
             own = [self.injections[index] for index in members if self.injections and self.injections[index]]
             zero = self.given or next(iter(own), None)
             if zero is None and not probe:
-                raise InputError(self.sheet.source, "its readings are dated, but the injection is not. Give --injected-at.")
+                raise InputError(
+                    self.sheet.source, "its readings are dated, but the injection is not. Give --injected-at."
+                )
             if zero is None:
                 notes.add("No injection time was given, so each probe series counts from its own first reading.")
                 zero = min(filter(None, moments), default=None)

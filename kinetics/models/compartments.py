@@ -40,7 +40,7 @@ class OneTissue(PetModel):
             fit.fitted = self.study.measured(tissue, block.timing)
         # At the slowest rate DV is only that bound's reciprocal. The influx constants still stand.
         trapped = solution.rates[0] <= _RATES[1] * 1.0001
-        fit.require_positive("dv").flag(solution.at_bound.any(axis=0), Status.RATE_AT_BOUND)
+        fit.require_positive("dv").flag(np.logical_or.reduce(solution.at_bound), Status.RATE_AT_BOUND)
         fit.values["dv"][trapped] = np.nan
         return fit
 

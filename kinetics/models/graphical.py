@@ -55,7 +55,9 @@ class Logan(PetModel):
 
 class Ma0(Logan):
     title = "MA0"
-    summary = "The tissue's integral was regressed on the input's integral and the tissue curve over the frames from t*."
+    summary = (
+        "The tissue's integral was regressed on the input's integral and the tissue curve over the frames from t*."
+    )
     bids_name = "MA0"
     arrangement = Arrangement.MA0
 

@@ -74,7 +74,9 @@ class Guo(PetModel):
             fit.fitted = self.study.measured(fitted, block.timing)
         return fit.require_positive(name).flag(alpha < 1.001 * _SLOWEST, Status.RATE_AT_BOUND)
 
-    def _design(self, frames: Frames, zero: float | None, convolved: Array | None = None) -> tuple[Array, Array, Equation]:
+    def _design(
+        self, frames: Frames, zero: float | None, convolved: Array | None = None
+    ) -> tuple[Array, Array, Equation]:
         source = self.study.input
         shared = [source.integral_means(frames)]
         if self.study.blood is None:
@@ -150,7 +152,10 @@ def _search(curves: Array, integrals: Array, intercept: Array, bases: Array) -> 
                     e = bases[node, row] + t * (bases[node + 1, row] - bases[node, row])
                     ee, c, y = ee + e * e, c + e * local[row, lane], y + e * local[row, LANES + lane]
                 inverse = 1 / (state[cc + lane] * ee - c * c)
-                p, q = (state[cy + lane] * ee - c * y) * inverse, (y * state[cc + lane] - c * state[cy + lane]) * inverse
+                p, q = (
+                    (state[cy + lane] * ee - c * y) * inverse,
+                    (y * state[cc + lane] - c * state[cy + lane]) * inverse,
+                )
                 rss = state[yy + lane] - p * state[cy + lane] - q * y
                 if rss < least:
                     e = bases[node, rows] + t * (bases[node + 1, rows] - bases[node, rows])

@@ -44,7 +44,9 @@ class Patlak(PetModel):
             raise ModelError("the input is zero in a frame after t*, so Patlak's plot is undefined. Check --t-star.")
         plotted = terms / terms[:, 1:]
         line = np.linalg.pinv(plotted)
-        residuals = np.linalg.qr(plotted, mode="complete")[0][:, 2:].T * np.linalg.norm(line[0]) / np.sqrt(len(late) - 2)
+        residuals = (
+            np.linalg.qr(plotted, mode="complete")[0][:, 2:].T * np.linalg.norm(line[0]) / np.sqrt(len(late) - 2)
+        )
         return terms, np.r_[line, residuals] / terms[:, 1] @ np.eye(len(frames))[late], late
 
     def _straight_from(self) -> float:

@@ -113,7 +113,10 @@ class Pooled(PetModel):
             values["k1"] = amplitude * k1
         fit = Fit.of(values, fitted).flag((amplitude <= 0) | (amplitude_variance > 0.25), Status.NO_SIGNAL)
         too_short = (seen < 0.9) & (block.timing.end[-1] < _SHORT_SCAN)
-        fit.flag((trapped > (0.02 if self.prior.irreversible else 0.4)) | (doubt > _WIDEST_DOUBT**2) | too_short, Status.UNDETERMINED)
+        fit.flag(
+            (trapped > (0.02 if self.prior.irreversible else 0.4)) | (doubt > _WIDEST_DOUBT**2) | too_short,
+            Status.UNDETERMINED,
+        )
         return fit.flag(posterior.misfit > _POOR_MISFIT, Status.POOR_FIT)
 
     def _fit_voxels(self, design: _Design, shapes: Shapes) -> Posterior:
@@ -143,7 +146,9 @@ class Pooled(PetModel):
         study, level = self.study, self.study.level(frames)
         convolved = study.input.convolved(RATES, frames)
         if study.blood is None:
-            unit = reference_input.unit_curves(study.input.means(frames), response(convolved), RATES, self.reference.shape)
+            unit = reference_input.unit_curves(
+                study.input.means(frames), response(convolved), RATES, self.reference.shape
+            )
             vessels = 4 * np.gradient(level, frames.mid) * np.exp(-frames.mid / 2)  # the bolus, seen in the upslope
         else:
             unit, vessels = convolved * RATES, study.blood.whole_blood.means(frames)

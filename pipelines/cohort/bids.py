@@ -51,10 +51,14 @@ def find_runs(options: BidsOptions, shared: dict[str, Any]) -> list[Run]:
         # A sidecar counts too: shared data sets often keep the curves and leave out the images.
         found = [f.identity for f in files if f.raw and f.path.parent.name == "pet" and f.is_a("pet", *_IMAGE, ".json")]
         found += [f.identity for f in files if f.is_a("pet", *_IMAGE) or f.is_a("tacs", ".tsv")]
-        distinct = {tuple(each.items()): each for each in found if not any(each.items() < other.items() for other in found)}
+        distinct = {
+            tuple(each.items()): each for each in found if not any(each.items() < other.items() for other in found)
+        }
         runs += [_run(identity, files, options.seg, method, shared) for identity in distinct.values()]
     if not runs:
-        raise InputError(roots[0], "it has no sub-*/pet/*_pet files, so it is not a BIDS data set of PET. Check the path.")
+        raise InputError(
+            roots[0], "it has no sub-*/pet/*_pet files, so it is not a BIDS data set of PET. Check the path."
+        )
     return sorted(runs, key=lambda run: run.name)
 
 
@@ -82,7 +86,9 @@ def _run(identity: dict[str, str], files: list[_File], seg: str | None, method: 
     model = resolve_name(METHODS[method])
     without_blood = "blood" not in run.options and model.bids_name in ("Logan", "Patlak")
     space = "".join(f"_{key}-{source.labels[key]}" for key in ("space", "res") if key in source.labels)
-    run.naming = BidsNaming(name + space, model.bids_name + "Ref" * without_blood, (regions or source).labels.get("seg"))
+    run.naming = BidsNaming(
+        name + space, model.bids_name + "Ref" * without_blood, (regions or source).labels.get("seg")
+    )
     return run
 
 
@@ -97,16 +103,25 @@ def _source(files: list[_File], seg: str | None, name: str) -> tuple[_File, _Fil
     if curves and not preprocessed:
         return _only([file for file in curves if "pvc" not in file.labels] or curves, name), None
     if not images:
-        raise InputError(name, "it has no image and no regional curves. Give their folder with --derivatives, and check --seg.")
+        raise InputError(
+            name, "it has no image and no regional curves. Give their folder with --derivatives, and check --seg."
+        )
     spaces = {file.space for file in segmentations}
     image = min(
         preprocessed or images,
-        key=lambda f: (f.space not in spaces, f.labels.get("desc") != "preproc", "pvc" in f.labels, "space" in f.labels),
+        key=lambda f: (
+            f.space not in spaces,
+            f.labels.get("desc") != "preproc",
+            "pvc" in f.labels,
+            "space" in f.labels,
+        ),
     )
     # A segmentation of the anatomy fits only a PET image that has been registered to it.
     fitting = [file for file in segmentations if file.space == image.space]
     if not fitting and seg is not None:
-        raise InputError(name, f"it has no seg-{seg} in the space of {image.path.name}. Have preprocessing write both in one space.")
+        raise InputError(
+            name, f"it has no seg-{seg} in the space of {image.path.name}. Have preprocessing write both in one space."
+        )
     return image, _only(fitting, name) if fitting else None
 
 
@@ -119,5 +134,7 @@ def _only(files: list[_File], name: str) -> _File:
 
 
 def _named(masks: list[_File], name: str) -> _File | None:
-    named = [file for file in masks if name.lower() == file.labels.get("label", file.labels.get("desc", "brain")).lower()]
+    named = [
+        file for file in masks if name.lower() == file.labels.get("label", file.labels.get("desc", "brain")).lower()
+    ]
     return max(named, key=lambda file: len(file.identity), default=None)

@@ -30,7 +30,10 @@ class Group:
 
     def summary(self) -> str:
         runs, outliers = {row["run"] for row in self.table}, sum(row["outlier"] for row in self.table)
-        return f"Wrote group.tsv and group.html in {self.out}: {len(runs)} runs, {outliers} of {len(self.table)} rows outlying"
+        return (
+            f"Wrote group.tsv and group.html in {self.out}: {len(runs)} runs, {outliers} of {len(self.table)} rows "
+            "outlying"
+        )
 
 
 def gather(runs: list[Run], out: Path, options: BidsOptions) -> Group:
@@ -44,8 +47,10 @@ def gather(runs: list[Run], out: Path, options: BidsOptions) -> Group:
     record.warn(*(f"{name} has no current result, and is left out." for name in missing))
     _mark_outliers(table)
     record.step(
-        f"A value is an outlier if its logarithm lies over {_OUTLYING} scaled median absolute deviations from the median "
-        f"of at least {_FEWEST_PEERS} runs of the same region, model and tracer, within its session where that has enough."
+        f"A value is an outlier if its logarithm lies over {_OUTLYING} scaled median absolute deviations from the "
+        "median "
+        f"of at least {_FEWEST_PEERS} runs of the same region, model and tracer, within its session where that has "
+        "enough."
     )
 
     def write(folder: Path) -> None:
@@ -80,7 +85,9 @@ def _rows(run: Run, path: Path, record: Record) -> list[Row]:
     for each in content["inputs"]:
         file = Path(each["path"])
         if file.is_file() and file.stat().st_mtime > path.stat().st_mtime and digest([file]) != each["sha256"]:
-            record.warn(f"{run.name}: {file.name} has changed since {path.name} was written. Run the participant level again.")
+            record.warn(
+                f"{run.name}: {file.name} has changed since {path.name} was written. Run the participant level again."
+            )
             return []
     name = next(name for name in content["outputs"] if name.endswith(("kinpar.tsv", "regions.tsv")))
     labels = entities(Path(run.name))

@@ -51,7 +51,9 @@ class Cohort:
     def summary(self) -> str:
         states = [outcome.state for outcome in self.outcomes]
         counts = ", ".join(f"{states.count(state)} {state}" for state in ("done", "unchanged", "failed"))
-        return "\n".join([*(f"{outcome.state:9}  {outcome.name}" for outcome in self.outcomes), f"{counts}; see {self.out}"])
+        return "\n".join(
+            [*(f"{outcome.state:9}  {outcome.name}" for outcome in self.outcomes), f"{counts}; see {self.out}"]
+        )
 
 
 def run(options: BidsOptions) -> Any:
@@ -96,7 +98,10 @@ def _describe(out: Path) -> None:
     if not (out / _DESCRIPTION).exists():
         description = {"Name": "tracermap", "BIDSVersion": "1.10.0", "DatasetType": "derivative"}
         with TemporaryDirectory(dir=out, prefix=".") as folder:
-            write_json(Path(folder, _DESCRIPTION), description | {"GeneratedBy": [{"Name": "tracermap", "Version": __version__}]})
+            write_json(
+                Path(folder, _DESCRIPTION),
+                description | {"GeneratedBy": [{"Name": "tracermap", "Version": __version__}]},
+            )
             Path(folder, _DESCRIPTION).replace(out / _DESCRIPTION)
 
 

@@ -24,7 +24,9 @@ def find_runs(path: Path, shared: dict[str, Any]) -> list[Run]:
     columns = {name: column for name, keys in _PER_SCAN.items() if (column := sheet.find(*keys))}
     if participant is None or "source" not in columns:
         raise InputError(path, "it needs participant_id and scan columns. Add them, with a row for each scan.")
-    names = {field.name for field in fields(TiaOptions) if field.type is not bool} - RUN_CONTROL - {*_PER_SCAN, "affine"}
+    names = (
+        {field.name for field in fields(TiaOptions) if field.type is not bool} - RUN_CONTROL - {*_PER_SCAN, "affine"}
+    )
     columns |= {column.key: column for column in sheet.columns if column.key in names}
     members: dict[tuple[str, ...], list[int]] = {}
     spellings: dict[tuple[str, ...], str] = {}
@@ -33,7 +35,9 @@ def find_runs(path: Path, shared: dict[str, Any]) -> list[Run]:
         folder = (_label("sub", who), *([_label("ses", when)] if when not in _EMPTY else []))
         key = tuple(part.lower() for part in folder)
         if folder[0] == "sub-" or spellings.setdefault(key, f"{who} {when}") != f"{who} {when}":
-            raise sheet.error(index, f"the participant {who!r} is empty, or too like another. Use distinct letters and digits.")
+            raise sheet.error(
+                index, f"the participant {who!r} is empty, or too like another. Use distinct letters and digits."
+            )
         members.setdefault(folder, []).append(index)
     runs = [Run("_".join(folder), Path(*folder), "tia") for folder in members]
     for run, rows in zip(runs, members.values(), strict=True):
@@ -51,11 +55,17 @@ def _label(entity: str, text: str) -> str:
 
 def _value(sheet: Sheet, name: str, column: Column, rows: list[int]) -> Any:
     filled = [index for index in rows if column.cells[index].lower() not in _EMPTY]
-    cells = [f"{n:.10g}{column.units}" for n in sheet.numbers(column)[filled]] if column.units else [column.cells[i] for i in filled]
+    cells = (
+        [f"{n:.10g}{column.units}" for n in sheet.numbers(column)[filled]]
+        if column.units
+        else [column.cells[i] for i in filled]
+    )
     if name not in _PER_SCAN:
         if len(set(cells)) > 1:
             raise sheet.error(filled[-1], f"{column.name} differs between one participant's rows. Give it once.")
         return cells[0] if cells else None
     if (cells or name == "source") and len(cells) < len(rows):
-        raise sheet.error(min({*rows} - {*filled}), f"{column.name} is empty. Give it for each of this participant's scans.")
+        raise sheet.error(
+            min({*rows} - {*filled}), f"{column.name} is empty. Give it for each of this participant's scans."
+        )
     return ",".join(cell.replace(",", ".") for cell in cells) if name == "times" else cells

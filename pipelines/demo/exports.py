@@ -17,11 +17,18 @@ from tracermap.pipelines.demo.phantoms import Phantom
 _INJECTION = datetime(2025, 3, 3, 9, 30)
 
 
-def save_dicom(folder: Path, phantom: Phantom, frames: Sequence[int], nuclide: str, mbq: float, *, corrected: bool) -> None:
-    """Classic PET files that are corrected to injection. Unless the phantom is `corrected` already, that is done here."""
+def save_dicom(
+    folder: Path, phantom: Phantom, frames: Sequence[int], nuclide: str, mbq: float, *, corrected: bool
+) -> None:
+    """Classic PET files, corrected to injection. Unless the phantom is `corrected` already, that is done here."""
     folder.mkdir(parents=True)
     half_life, grid = from_option(nuclide).half_life, Grid(phantom.image.shape[2::-1], phantom.affine)
-    study = item(PatientName="Phantom^Simulated", PatientID="PHANTOM-0", StudyDate=_INJECTION.strftime("%Y%m%d"), StudyTime="090000")
+    study = item(
+        PatientName="Phantom^Simulated",
+        PatientID="PHANTOM-0",
+        StudyDate=_INJECTION.strftime("%Y%m%d"),
+        StudyTime="090000",
+    )
     study.StudyInstanceUID, study.FrameOfReferenceUID = generate_uid(), generate_uid()
     dataset = pet_series(study, grid, 1, f"Simulated {nuclide}", "Bq/mL")
     drug = item(RadionuclideHalfLife=round(half_life, 1), RadionuclideTotalDose=mbq * 1e6)
@@ -31,7 +38,9 @@ def save_dicom(folder: Path, phantom: Phantom, frames: Sequence[int], nuclide: s
     dataset.DecayCorrection, dataset.CorrectedImage = "ADMIN", ["DECY", "ATTN", "SCAT"]
     for count, frame in enumerate(frames):
         start, end = phantom.seconds[frame].tolist()
-        dataset.AcquisitionDate, dataset.AcquisitionTime = (_INJECTION + timedelta(seconds=start)).strftime("%Y%m%d %H%M%S").split()
+        dataset.AcquisitionDate, dataset.AcquisitionTime = (
+            (_INJECTION + timedelta(seconds=start)).strftime("%Y%m%d %H%M%S").split()
+        )
         dataset.ActualFrameDuration = round((end - start) * 1000)
         for z, values in enumerate(phantom.image[..., frame].T * (1 if corrected else 2 ** (start / half_life))):
             index = count * grid.shape[0] + z + 1
@@ -41,4 +50,6 @@ def save_dicom(folder: Path, phantom: Phantom, frames: Sequence[int], nuclide: s
 def save_regions(path: Path, phantom: Phantom) -> None:
     """A label map, with its names beside it."""
     nibabel.save(nibabel.Nifti1Image(phantom.labels.astype(np.uint8), phantom.affine), path)
-    write_table(path.with_name(path.name.replace(".nii.gz", ".tsv")), ["index", "name"], enumerate(phantom.names, start=1))
+    write_table(
+        path.with_name(path.name.replace(".nii.gz", ".tsv")), ["index", "name"], enumerate(phantom.names, start=1)
+    )

@@ -68,7 +68,7 @@ def blood_table(minutes: float = 90) -> dict[str, Array]:
 
 
 def tissue_curves(rates: Array, source: Array, step: float) -> Array:
-    """Step the two compartments' equations, for rows of K1 to k4. `source` holds the input in the middle of each step."""
+    """Step the two compartments' equations, for rows of K1 to k4. `source` is the input at each step's middle."""
     k1, k2, k3, k4 = rates.T
     system = np.zeros((len(rates), 3, 3))
     system[:, 0], system[:, 1, :2] = np.column_stack([-k2 - k3, k4, k1]), np.column_stack([k3, -k4])
@@ -104,7 +104,9 @@ def head(
     rng, (x, y, z) = np.random.default_rng(seed), _coordinates(shape)
     labels = np.where(_inside(shape, (0, 0, 0), (0.88, 0.9, 0.86)), np.where(x < 0, 2, 3), 0)
     labels[_inside(shape, (0, 0.05, 0.1), (0.58, 0.62, 0.5))] = 1
-    labels[_inside(shape, (-0.25, 0.2, 0.05), (0.16, 0.28, 0.25)) | _inside(shape, (0.25, 0.2, 0.05), (0.16, 0.28, 0.25))] = 4
+    labels[
+        _inside(shape, (-0.25, 0.2, 0.05), (0.16, 0.28, 0.25)) | _inside(shape, (0.25, 0.2, 0.05), (0.16, 0.28, 0.25))
+    ] = 4
     labels[(labels > 0) & (y < -0.1) & (z < -0.3)] = 5
     labels[_inside(shape, (-0.3, -0.32, 0.03), (0.13, 0.12, 0.16))] = 6
     variants = np.array(list(BRAIN.values()) if rates is None else rates)[:, None] * _scatter(rng, 4)
@@ -136,7 +138,12 @@ def torso(
     for side, height in ((0.33, -0.36), (-0.3, -0.26)):
         labels[_inside(shape, (side, -0.1, height), (0.15, 0.23, 0.25))] = 4
     labels[_inside(shape, (0.42, 0.04, 0.28), (0.09, 0.125, 0.115))] = 5
-    variants = np.array(list(TORSO.values()) if kinetics is None else kinetics)[:, None] * _scatter(rng, 4) ** [1, 1, 0, 1]
+    variants = np.array(list(TORSO.values()) if kinetics is None else kinetics)[:, None] * _scatter(rng, 4) ** [
+        1,
+        1,
+        0,
+        1,
+    ]
     (size, late, share, early), index = variants.reshape(-1, 4).T, _variant(rng, labels)
     scans = []
     for number, time in enumerate(hours):
@@ -154,7 +161,9 @@ def _coordinates(shape: tuple[int, ...]) -> tuple[Array, ...]:
 
 
 def _inside(shape: tuple[int, ...], centre: tuple[float, ...], radii: tuple[float, ...]) -> Array:
-    return np.asarray(sum(((axis - c) / r) ** 2 for axis, c, r in zip(_coordinates(shape), centre, radii, strict=True)) < 1)
+    return np.asarray(
+        sum(((axis - c) / r) ** 2 for axis, c, r in zip(_coordinates(shape), centre, radii, strict=True)) < 1
+    )
 
 
 def _affine(shape: tuple[int, ...], millimetres: float) -> Array:
@@ -165,7 +174,11 @@ def _affine(shape: tuple[int, ...], millimetres: float) -> Array:
 
 def _scatter(rng: np.random.Generator, count: int) -> Array:
     """Factors that wander smoothly from one variant of a tissue to the next, by about 10%."""
-    return np.asarray(np.exp(0.14 * np.sin(np.linspace(0, 1, _VARIANTS)[:, None] * rng.uniform(4, 9, count) + rng.uniform(0, 7, count))))
+    return np.asarray(
+        np.exp(
+            0.14 * np.sin(np.linspace(0, 1, _VARIANTS)[:, None] * rng.uniform(4, 9, count) + rng.uniform(0, 7, count))
+        )
+    )
 
 
 def _variant(rng: np.random.Generator, labels: Array) -> Array:

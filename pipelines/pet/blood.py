@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from tracermap.imaging.errors import InputError
+from tracermap.imaging.grid import Array
 from tracermap.imaging.sidecar import number, read_timeline
 from tracermap.imaging.tables.pet import BloodTable, dispersion_constant, read_blood
 from tracermap.imaging.tables.write import Row
@@ -35,7 +36,11 @@ class Arterial:
         arrived = self.measured.delayed(self.delay)
         time = arrived.plasma.time
         time = np.unique(np.r_[0, time[(time > 0) & (time < end)], end].round(5))
-        columns = {"time [s]": time * 60, "AIF [Bq/mL]": arrived.plasma(time), "whole_blood_radioactivity [Bq/mL]": arrived.whole_blood(time)}
+        columns = {
+            "time [s]": time * 60,
+            "AIF [Bq/mL]": arrived.plasma(time),
+            "whole_blood_radioactivity [Bq/mL]": arrived.whole_blood(time),
+        }
         if arrived.parent_fraction is not None:
             columns["metabolite_parent_fraction"] = arrived.parent_fraction(time - self.delay)
         return [dict(zip(columns, values, strict=True)) for values in zip(*columns.values(), strict=True)]
@@ -54,7 +59,12 @@ def prepare_blood(options: PetOptions, data: PetData, record: Record, *, estimat
     for note in blood.notes:
         record.step(note)
     if blood.parent_fraction is not None:
-        record.set("parent_fraction_model", blood.parent_fraction.model, "estimated", parameters=blood.parent_fraction.parameters)
+        record.set(
+            "parent_fraction_model",
+            blood.parent_fraction.model,
+            "estimated",
+            parameters=blood.parent_fraction.parameters,
+        )
 
     typical = Study(data.sample).typical
     try:
@@ -73,10 +83,14 @@ def prepare_blood(options: PetOptions, data: PetData, record: Record, *, estimat
         delay, volume = estimate_delay_and_volume(typical, blood, delay, volume)
     if wanted["delay"] == "auto" and abs(delay) > _LONGEST_DELAY_MIN:
         raise InputError(
-            names, f"blood and tissue rise over {abs(delay) * 60:.0f} s apart, so their clocks disagree. Check the injection time, or give --delay."
+            names,
+            f"blood and tissue rise over {abs(delay) * 60:.0f} s apart, so their clocks disagree. "
+            "Check the injection time, or give --delay.",
         )
     for name, value in (("delay", f"{delay * 60:.1f}s"), ("blood_volume", round(volume, 4))):
-        record.set(name, value, "estimated" if wanted[name] == "auto" else "given" if getattr(options, name) else "default")
+        record.set(
+            name, value, "estimated" if wanted[name] == "auto" else "given" if getattr(options, name) else "default"
+        )
     record.step(f"The input was delayed by {delay * 60:.1f} s, and blood made up {volume:.1%} of the tissue.")
     return Arterial(blood, delay, volume)
 
@@ -109,7 +123,9 @@ def _clock_offset(tables: list[BloodTable], data: PetData, record: Record) -> fl
     # Where both clocks are possible, the sidecar's word stands.
     possible = [zero for zero in (injection, 0.0) if _ARRIVAL_S[0] <= min(rises, default=0) - zero <= _ARRIVAL_S[1]]
     zero = (possible or [injection])[0]
-    record.set("blood_times_count_from", "TimeZero of the sidecar" if zero else "injection", "read" if zero else "estimated")
+    record.set(
+        "blood_times_count_from", "TimeZero of the sidecar" if zero else "injection", "read" if zero else "estimated"
+    )
     return zero
 
 
@@ -120,6 +136,7 @@ def _recording(table: BloodTable, zero: float, options: PetOptions, data: PetDat
     if table.sidecar.get("DecayCorrected") is False:
         stated.decay = Decay.NONE
     given = options.blood_decay_corrected_to
+    since: Array | float
     if given == "none" or (not given and stated.decay is Decay.NONE):
         since, words = seconds, "none"
     elif given == "scan":
@@ -133,13 +150,20 @@ def _recording(table: BloodTable, zero: float, options: PetOptions, data: PetDat
     factor = np.exp(timeline.decay_rate * since) if np.any(since) else 1.0
     columns = {name: values * (1 if name == "parent_fraction" else factor) for name, values in table.columns.items()}
     recording = Recording(seconds / 60, columns)
-    if not recording.is_continuous or "aif" in columns or (table.sidecar.get("DispersionCorrected") and not options.dispersion):
+    if (
+        not recording.is_continuous
+        or "aif" in columns
+        or (table.sidecar.get("DispersionCorrected") and not options.dispersion)
+    ):
         return recording
     constant = dispersion_constant(table, data.sidecar)
     if options.dispersion is not None:
         constant = quantity(options.dispersion, "s", "--dispersion", positive=False)
     if constant is None:
-        record.warn("The autosampler's dispersion was left in, since no constant is stated. It matters for K1; see --dispersion.")
+        record.warn(
+            "The autosampler's dispersion was left in, since no constant is stated. It matters for K1; "
+            "see --dispersion."
+        )
         return recording
     record.set("dispersion", f"{constant:g}s", "given" if options.dispersion else "read")
     return replace(recording, dispersion=constant / 60)

@@ -2,6 +2,7 @@
 
 import os
 from dataclasses import dataclass, field
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -57,7 +58,9 @@ class PetData:
 
     @property
     def end(self) -> float:
-        timings = [segment.timing for segment in self.image.segments] if self.image else [g.block.timing for g in self.groups]
+        timings = (
+            [segment.timing for segment in self.image.segments] if self.image else [g.block.timing for g in self.groups]
+        )
         return max(float(frames.end[-1]) for frames in timings)
 
 
@@ -96,7 +99,9 @@ def _from_table(table: CurveTable, options: PetOptions, record: Record, needs_un
     factors = [factor_to(units, "Bq/mL") for units in stated]
     if None in factors and (needs_units or len(set(stated)) > 1 or options.units):
         units = stated[factors.index(None)]
-        timeline.facts.doubts["units"] = f"the units {units!r} are not an activity concentration" if units else "it does not state its units"
+        timeline.facts.doubts["units"] = (
+            f"the units {units!r} are not an activity concentration" if units else "it does not state its units"
+        )
         raise timeline.facts.missing("units")
     assert timeline.start is not None and timeline.duration is not None
     start = timeline.start[:, 0] - timeline.injected()
@@ -141,8 +146,12 @@ def _from_image(series: Series, options: PetOptions, engine: Engine, record: Rec
     mask = None if options.mask is None else union(open_mask(record, "mask", options.mask, grid).regions, grid.shape)
     reference = _reference_region(options.reference, regions, series, record)
 
-    edges = [0, *(np.flatnonzero(np.abs(np.diff(np.r_[start, end], axis=1)).max(axis=0) > 1e-3) + 1).tolist(), grid.shape[0]]
-    segments = [Segment(slice(a, b), _frames(start[:, a], end[:, a], series.timeline)) for a, b in zip(edges, edges[1:], strict=False)]  # noqa: RUF007
+    edges = [
+        0,
+        *(np.flatnonzero(np.abs(np.diff(np.r_[start, end], axis=1)).max(axis=0) > 1e-3) + 1).tolist(),
+        grid.shape[0],
+    ]
+    segments = [Segment(slice(a, b), _frames(start[:, a], end[:, a], series.timeline)) for a, b in pairwise(edges)]
     if len(segments) > 1:
         record.step(f"Each of {len(segments)} groups of slices was fitted with its own frame times.")
     image = Image(series.source, grid, engine.stage(voxels), segments, np.empty(0))
@@ -157,7 +166,7 @@ def _from_image(series: Series, options: PetOptions, engine: Engine, record: Rec
         [region.name for region in regions],
         _region_curves(image, regions),
         image.sample(),
-        reference and _reference_curve(image, reference),
+        _reference_curve(image, reference) if reference else None,
         series,
         image,
         regions,
@@ -169,14 +178,16 @@ def _from_image(series: Series, options: PetOptions, engine: Engine, record: Rec
 def _reference_region(source: Any, regions: list[Region], series: Series, record: Record) -> Region | None:
     if source is None:
         return None
-    if isinstance(source, str) and not os.path.exists(split_choice(source)[0]):  # noqa: PTH110
+    if isinstance(source, str) and not os.path.exists(split_choice(source)[0]):
         if not regions or Path(source).suffix.lower() in (".gz", ".nii", ".nrrd", ".dcm"):
             raise InputError(source, "there is no such file. Give --reference a mask, or a name or label in --regions.")
         chosen = choose(regions, source, "--regions")
     else:
         chosen = open_mask(record, "reference", source, series.grid).regions
         if len(chosen) > 1 and not split_choice(source)[1]:
-            raise InputError(source, f"it holds {len(chosen)} regions. Choose the reference among them, as in FILE:{chosen[0].name}.")
+            raise InputError(
+                source, f"it holds {len(chosen)} regions. Choose the reference among them, as in FILE:{chosen[0].name}."
+            )
     region = Region.of("reference", 0, union(chosen, series.grid.shape))
     if not region.size:
         raise InputError(source, "the reference region is empty or outside the image. Choose another.")
@@ -188,7 +199,9 @@ def _region_curves(image: Image[Frames], regions: list[Region]) -> list[CurveGro
     for segment in image.segments:
         sums, counts = region_sums(image.voxels, regions, segment.slices)
         if len(present := np.flatnonzero(counts.min(axis=0) > 0)):
-            groups.append(CurveGroup(Block(sums[:, present] / counts[:, present], segment.timing), present, counts[0, present]))
+            groups.append(
+                CurveGroup(Block(sums[:, present] / counts[:, present], segment.timing), present, counts[0, present])
+            )
     return groups
 
 

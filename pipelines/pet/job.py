@@ -76,7 +76,9 @@ def compute(options: PetOptions, engine: Engine) -> Result:
         raise InputError(data.source, "it has no activity in the reference region. Choose another with --reference.")
 
     with blaming(data.source):
-        model = model_class(Study(data.sample, blood, data.reference, arterial.volume if arterial else 0.0, t_star, k2_ref))
+        model = model_class(
+            Study(data.sample, blood, data.reference, arterial.volume if arterial else 0.0, t_star, k2_ref)
+        )
         _record_model(record, model, options)
         fits = [_fit_if_possible(model, group.block) for group in data.groups]
         ratio = _ratio(model, data, record)
@@ -118,7 +120,9 @@ def fit_curves(model: PetModel, block: Block[Frames]) -> Fit:
     if lacking and fit.fitted is not None:
         variance = block.timing.variance(model.study.level(block.timing))[:, None]
         noise = residual_noise(block.curves, fit.fitted, variance, len(lacking))
-        fit.values |= propagate(lambda moved: model.fit(block.having(moved)).values, block.curves, noise, fit.values, lacking)
+        fit.values |= propagate(
+            lambda moved: model.fit(block.having(moved)).values, block.curves, noise, fit.values, lacking
+        )
     return fit
 
 
@@ -157,10 +161,12 @@ def _table(data: PetData, fits: list[Fit], ratio: WithRatio | None, result: Resu
         for name, values in fit.values.items():
             total.setdefault(name, np.zeros(count))[group.regions] += values * group.voxels
     status[voxels == 0] = Status.MISSING_DATA
-    has_value = np.array([Status(code).has_value for code in status])
+    has_value = np.array([Status(code).has_value for code in status.tolist()])
     columns = {name: np.where(has_value, values / voxels, np.nan) for name, values in total.items()}
     columns |= ratio.ratios(columns) if ratio else {}
-    main = list(dict.fromkeys([n for n in ("dv", "dvr") if n in columns] + [n for n in columns if not n.endswith("_sd")]))
+    main = list(
+        dict.fromkeys([n for n in ("dv", "dvr") if n in columns] + [n for n in columns if not n.endswith("_sd")])
+    )
     columns = {name: columns[name] for base in main for name in (base, f"{base}_sd") if name in columns}
     if "dvr" in columns:
         _pin_reference(data, columns)
@@ -171,7 +177,11 @@ def _table(data: PetData, fits: list[Fit], ratio: WithRatio | None, result: Resu
             columns[f"{name}_voxel_mean"] = sums[0] / counts[0]
         columns["volume_ml"] = voxels * data.image.grid.voxel_ml
     return [
-        {"region": name, **{key: float(values[index]) for key, values in columns.items()}, **status_columns(status[index])}
+        {
+            "region": name,
+            **{key: float(values[index]) for key, values in columns.items()},
+            **status_columns(status[index]),
+        }
         for index, name in enumerate(data.names)
     ]
 

@@ -38,7 +38,9 @@ def correct_motion(image: Image[Frames], mode: str, engine: Engine, record: Reco
     # Rigid motion is a head's, and slices scanned at different times cannot be mixed.
     if len(frames) < 2 or min(grid.shape) < 8 or len(image.segments) > 1:
         if mode == "on":
-            raise InputError(image.source, "it has too few frames or slices, or several beds, to realign. Use --motion off.")
+            raise InputError(
+                image.source, "it has too few frames or slices, or several beds, to realign. Use --motion off."
+            )
         return None
     if mode == "auto" and grid.shape[0] * grid.spacing[0] > _LONGEST_HEAD_SCAN_MM:
         record.step("Motion was not checked, since the image covers more than a head.")
@@ -49,7 +51,9 @@ def correct_motion(image: Image[Frames], mode: str, engine: Engine, record: Reco
         return None
 
     def summed(chosen: Array) -> Picture:
-        return Picture(np.sum([pictures[f].values * float(frames.duration[f]) for f in chosen], axis=0), pictures[0].grid)
+        return Picture(
+            np.sum([pictures[f].values * float(frames.duration[f]) for f in chosen], axis=0), pictures[0].grid
+        )
 
     parts = np.array_split(np.arange(len(periods)), min(_CHECKED_PERIODS, len(periods)))
     checked = [summed(np.concatenate([periods[index] for index in part])) for part in parts]
@@ -65,14 +69,18 @@ def correct_motion(image: Image[Frames], mode: str, engine: Engine, record: Reco
     record.results["motion_mm"] = round(float(distances.max()), 2)
     if corrected:
         store = engine.store(image.voxels.shape)
-        transforms = [tracker.transform(pose) if far > 0.1 else None for pose, far in zip(poses, distances, strict=True)]
+        transforms = [
+            tracker.transform(pose) if far > 0.1 else None for pose, far in zip(poses, distances, strict=True)
+        ]
         tasks = [
             partial(resample_frame, image.voxels, frame, grid, grid, transform, store, frame, spline=True, extend=True)
             for frame, transform in enumerate(transforms)
         ]
         list(engine.map(tasks, "Realigning", task_bytes=150e6, here=True))
         image.voxels = store
-        record.warn(f"The head moved by up to {distances.max():.1f} mm. The frames were realigned; attenuation was not redone.")
+        record.warn(
+            f"The head moved by up to {distances.max():.1f} mm. The frames were realigned; attenuation was not redone."
+        )
     outcome = ", and resampled." if corrected else f"; none had moved by {_MOVED_MM:g} mm, so none was resampled."
     record.step(f"Frames were registered rigidly on their fine detail{outcome}", SIMPLEITK)
     return Motion(frames.mid, poses[:, 3:], np.degrees(poses[:, :3]), corrected)

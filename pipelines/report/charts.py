@@ -90,7 +90,7 @@ def _panel(
     def up(values: Array) -> Array:
         return np.asarray(np.interp(values, y, (bottom, _TOP)))
 
-    paths = []
+    paths: list[tuple[str, str, str]] = []
     for trace in traces:
         shown = np.flatnonzero(np.isfinite(trace.x) & np.isfinite(trace.y) & (trace.x <= x[1]))
         shown = shown[:: len(shown) // _MOST_POINTS + 1]

@@ -38,7 +38,10 @@ def group_page(table: list[Row], measures: Sequence[str]) -> Page:
     for (region, method), rows in list(by_region.items())[:MOST_CHARTS]:
         (measure, values), outlying = main(rows), np.array([row["outlier"] for row in rows], bool)
         x, y = np.array([numbers[row["run"]] for row in rows]), np.array(values)
-        traces = [Trace(x[~outlying], y[~outlying], "points"), Trace(x[outlying], y[outlying], "points", 1, "outlier" * int(outlying.any()))]
+        traces = [
+            Trace(x[~outlying], y[~outlying], "points"),
+            Trace(x[outlying], y[outlying], "points", 1, "outlier" * int(outlying.any())),
+        ]
         charts.append(Chart(region, "run number", measure, traces, f"{method}: {spread(values)}"))
     figures = {"participants": len({row["participant_id"] for row in table}), "runs": len(numbers)}
     figures["outlying values"] = sum(row["outlier"] for row in table)
@@ -48,6 +51,9 @@ def group_page(table: list[Row], measures: Sequence[str]) -> Page:
         [
             Section("Runs", "The last column counts each run's outlying regions.", table=runs),
             Section("Regions", charts=charts),
-            Section("Outliers", table=sorted((row for row in table if row["outlier"]), key=lambda row: -abs(row["robust_z"]))),
+            Section(
+                "Outliers",
+                table=sorted((row for row in table if row["outlier"]), key=lambda row: -abs(row["robust_z"])),
+            ),
         ],
     )

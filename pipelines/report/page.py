@@ -85,7 +85,11 @@ def share_fitted(result: Result) -> dict[str, str]:
 
 
 def status_section(result: Result, viewers: list[Viewer]) -> Section:
-    rows = [{"of": what, "status": status, "count": n} for what, counts in _counts(result).items() for status, n in counts.items()]
+    rows = [
+        {"of": what, "status": status, "count": n}
+        for what, counts in _counts(result).items()
+        for status, n in counts.items()
+    ]
     return Section("Status", viewers=viewers, table=rows)
 
 

@@ -25,7 +25,9 @@ def pet_page(analysis: Analysis) -> Page:
     settings, main = result.record.settings, model.outputs[0]
     titles = {main.name: main.title} | ({"dvr": "DVR"} if "dvr" in result.table[0] else {})
     figures = {k: v for name, title in titles.items() for k, v in of_regions(title, result.table, name).items()}
-    used = {name: label for name, label in _SHOWN_SETTINGS.items() if settings.get(name, {}).get("value", "auto") != "auto"}
+    used = {
+        name: label for name, label in _SHOWN_SETTINGS.items() if settings.get(name, {}).get("value", "auto") != "auto"
+    }
     figures |= {label: short(settings[name]["value"]) for name, label in used.items()} | share_fitted(result)
     maps, doubts, status = list[Viewer](), list[Viewer](), list[Viewer]()
     if data.image is not None:
@@ -59,8 +61,13 @@ def pet_page(analysis: Analysis) -> Page:
 def _blood_charts(arterial: Arterial, end: float) -> list[Chart]:
     blood, time = arterial.measured, end * np.linspace(0, 1, 230) ** 3
     names = {"aif": ("given input", 0), "plasma": ("plasma", 3), "whole_blood": ("whole blood", 1)}
-    traces = [Trace(t, v / 1000, "points", names[k][1], names[k][0]) for k, (t, v) in blood.samples.items() if k in names]
-    traces += [Trace(time, blood.whole_blood(time) / 1000, "thin", 1), Trace(time, blood.plasma(time) / 1000, label="input")]
+    traces = [
+        Trace(t, v / 1000, "points", names[k][1], names[k][0]) for k, (t, v) in blood.samples.items() if k in names
+    ]
+    traces += [
+        Trace(time, blood.whole_blood(time) / 1000, "thin", 1),
+        Trace(time, blood.plasma(time) / 1000, label="input"),
+    ]
     late = [replace(trace, y=np.where(trace.x >= min(4, end / 2), trace.y, np.nan)) for trace in traces]
     charts = [
         Chart("The peak", "min", "kBq/mL", traces, "as sampled, before the delay", x_end=min(4, end)),
@@ -89,7 +96,9 @@ def _fits(analysis: Analysis) -> Section:
         time, measured, row = block.timing.mid, block.curves[:, column] * scale, table[index]
         curve = np.full(len(time), np.nan) if fitted is None else fitted[:, column] * scale
         residuals = 100 * (measured - curve) / np.maximum(np.abs(curve), 0.25 * np.abs(measured).max())
-        value = f"{main.title} {short(row[main.name])} ± {short(row.get(f'{main.name}_sd', np.nan))}; {row['status_text']}"
+        value = (
+            f"{main.title} {short(row[main.name])} ± {short(row.get(f'{main.name}_sd', np.nan))}; {row['status_text']}"
+        )
         traces = [Trace(time, curve, colour=1), Trace(time, measured, "points")]
         charts.append(Chart(row["region"], "min", units, traces, value, [Trace(time, residuals, "points")]))
     return Section("Fits", f"Measured points, the model, and their difference.{note}", charts=charts)
@@ -112,15 +121,28 @@ def _logan(analysis: Analysis) -> Section:
             across, up = x[:, column], y[:, column]
             usable = (across >= 0) & (across <= across[late].max()) & (up >= 0) & (up <= up[late].max())
             line = up[late].mean() + slopes[column] * (across[late] - across[late].mean())
-            traces += [Trace(across[usable], up[usable], "points", colour, rows[column]["region"]), Trace(across[late], line, colour=colour)]
+            traces += [
+                Trace(across[usable], up[usable], "points", colour, rows[column]["region"]),
+                Trace(across[late], line, colour=colour),
+            ]
         source, ours = "Cp" if study.blood else "reference", np.array([row[name] for row in rows])
         section.charts = [Chart(f"From t* = {logan.t_star:.3g} min", f"∫{source} / C (min)", "∫C / C (min)", traces)]
         if type(analysis.model) is not Logan:
             difference = 100 * (slopes / ours - 1)
-            section.note = f"Logan's {title} differs from this run's by {spread(difference)} percent, as median (5–95%) of regions."
-            section.charts.append(Chart("Logan against this run", title, "difference (%)", [Trace(ours, difference, "points")]))
+            section.note = (
+                f"Logan's {title} differs from this run's by {spread(difference)} percent, as median (5–95%) of "
+                "regions."
+            )
+            section.charts.append(
+                Chart("Logan against this run", title, "difference (%)", [Trace(ours, difference, "points")])
+            )
             section.table = [
-                {"region": row["region"], title: row[name], f"Logan's {title}": float(slope), "difference (%)": float(percent)}
+                {
+                    "region": row["region"],
+                    title: row[name],
+                    f"Logan's {title}": float(slope),
+                    "difference (%)": float(percent),
+                }
                 for row, slope, percent in zip(rows, slopes, difference, strict=True)
             ]
     return section
@@ -131,6 +153,12 @@ def _motion_charts(motion: Motion) -> list[Chart]:
     kinds = (("Shift", "mm", motion.translation_mm), ("Rotation", "degrees", motion.rotation_degrees))
     axes = ("left", "posterior", "superior")
     return [
-        Chart(title, "min", units, [Trace(motion.minutes, values[:, n], colour=n, label=axis) for n, axis in enumerate(axes)], note)
+        Chart(
+            title,
+            "min",
+            units,
+            [Trace(motion.minutes, values[:, n], colour=n, label=axis) for n, axis in enumerate(axes)],
+            note,
+        )
         for title, units, values in kinds
     ]

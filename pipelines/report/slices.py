@@ -60,7 +60,9 @@ class Slicer:
         ramp = [to_hex(tuple(colour)) for colour in colormaps[colours](np.linspace(0.04, 1, _LEVELS))]
         units = "" if layer.quantity.units == "1" else f" ({layer.quantity.units.replace('^3', '³').replace('*', '·')})"
         ticks = [short(float(f"{tick:.3g}")) for tick in np.linspace(high, low, 3)]
-        return Viewer(layer.quantity.title + units, self._planes(codes, ["#000000", *ramp], slices), ramp[::7], ticks, self._key)
+        return Viewer(
+            layer.quantity.title + units, self._planes(codes, ["#000000", *ramp], slices), ramp[::7], ticks, self._key
+        )
 
     def classes(self, layer: Map, names: dict[int, str]) -> Viewer:
         values = self._thinned(layer.voxels, 0)
@@ -86,23 +88,30 @@ class Slicer:
 
     def _thinned(self, voxels: Voxels, frame: int) -> Array:
         z, y, x = self.indices
-        parts = [(slices, z[(z >= slices.start) & (z < slices.stop)] - slices.start) for slices in voxels.piece_slices()]
+        parts = [
+            (slices, z[(z >= slices.start) & (z < slices.stop)] - slices.start) for slices in voxels.piece_slices()
+        ]
         return np.concatenate([voxels.read_frame(frame, s)[np.ix_(own, y, x)] for s, own in parts if len(own)])
 
     def _labels(self, regions: Sequence[Region]) -> Array:
         labels = np.zeros([len(each) for each in self.indices], np.uint16)
         for number, region in enumerate(sorted(regions, key=lambda region: -region.inside.size), start=1):
-            box = tuple(slice(*np.searchsorted(each, [b.start, b.stop])) for each, b in zip(self.indices, region.box, strict=True))
+            box = tuple(
+                slice(*np.searchsorted(each, [b.start, b.stop]))
+                for each, b in zip(self.indices, region.box, strict=True)
+            )
             own = [each[part] - b.start for each, part, b in zip(self.indices, box, region.box, strict=True)]
             labels[box][region.inside[np.ix_(*own)]] = number
         return labels
 
     def _stack(self, volume: Array, axis: int, most: int) -> Array:
         """(slices, rows, columns), with superior or anterior at the top, and right or anterior at the left."""
-        ras = np.flip(volume, np.flatnonzero(self.orientation[:, 1] < 0).tolist()).transpose(np.argsort(self.orientation[:, 0]))
+        ras = np.flip(volume, tuple(np.flatnonzero(self.orientation[:, 1] < 0).tolist())).transpose(
+            np.argsort(self.orientation[:, 0])
+        )
         count = min(most | 1, ras.shape[axis])  # odd, so that every map opens on the same middle slice
         chosen = ((np.arange(count) + 0.5) * ras.shape[axis] / count).astype(int)
-        return np.moveaxis(ras, axis, 0)[chosen, ::-1, ::-1].transpose(0, 2, 1)
+        return np.asarray(np.moveaxis(ras, axis, 0)[chosen, ::-1, ::-1].transpose(0, 2, 1))
 
     def _planes(self, codes: Array, palette: list[str], most: int) -> list[Plane]:
         planes = []

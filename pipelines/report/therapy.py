@@ -12,7 +12,16 @@ from tracermap.imaging.regions import Region
 from tracermap.imaging.tables.write import Row
 from tracermap.kinetics.model import ModelError, Status
 from tracermap.pipelines.report.charts import Chart, Trace
-from tracermap.pipelines.report.page import MOST_CHARTS, Page, Section, charted, of_regions, share_fitted, spread, status_section
+from tracermap.pipelines.report.page import (
+    MOST_CHARTS,
+    Page,
+    Section,
+    charted,
+    of_regions,
+    share_fitted,
+    spread,
+    status_section,
+)
 from tracermap.pipelines.report.slices import Slicer, Viewer
 from tracermap.pipelines.result import Map, Result, short
 from tracermap.pipelines.tia.curves import Curve, blocks_of, fit_curves, fitted_curve
@@ -51,7 +60,8 @@ def tia_page(analysis: Analysis) -> Page:
         for n, (index, curve) in enumerate(zip(shown, curves, strict=True))
     ]
     compared = [
-        {"region": curve.name, "integral in": f"{curve.units}·h"} | {method: fits[n].get("tiac") for method, fits in others.items()}
+        {"region": curve.name, "integral in": f"{curve.units}·h"}
+        | {method: fits[n].get("tiac") for method, fits in others.items()}
         for n, curve in enumerate(curves)
     ]
     maps, overlays, classes, status = _viewers(analysis)
@@ -65,7 +75,8 @@ def tia_page(analysis: Analysis) -> Page:
             Section("Other fits", "The same readings by each method that has enough of them.", table=compared),
             Section(
                 "Registration",
-                "Coloured fringes on opposite sides of an organ mean misalignment. An even tint is only a change of uptake.",
+                "Coloured fringes on opposite sides of an organ mean misalignment. "
+                "An even tint is only a change of uptake.",
                 overlays,
                 table=result.record.results.get("scans", []),
             ),
@@ -87,14 +98,24 @@ def _viewers(analysis: Analysis) -> tuple[list[Viewer], ...]:
         return [], [], [], []
     regions = [region for region in analysis.regions if region.inside.shape != image.grid.shape]
     slicer = Slicer(image.grid, Region.of("mask", 1, image.mask), [("region", regions)])
-    maps = [slicer.map(layers["tiac"], 32), *([slicer.map(layers["tiac_sd"], 10, "viridis")] if "tiac_sd" in layers else [])]
+    maps = [
+        slicer.map(layers["tiac"], 32),
+        *([slicer.map(layers["tiac_sd"], 10, "viridis")] if "tiac_sd" in layers else []),
+    ]
     later = list(enumerate(analysis.scans))[1:][:_MOST_OVERLAYS]
     overlays = [
-        slicer.overlay(f"The scan at {scan.hours:.1f} h over the first", image.voxels, n, min(_OVERLAY_SLICES // len(later), 16))
+        slicer.overlay(
+            f"The scan at {scan.hours:.1f} h over the first", image.voxels, n, min(_OVERLAY_SLICES // len(later), 16)
+        )
         for n, scan in later
     ]
     classes = [slicer.classes(layers["model"], {c: c.name.lower() for c in CurveClass})] if "model" in layers else []
-    return maps, overlays, classes, [slicer.classes(layers["status"], {s: s.text for s in Status if s != Status.OUTSIDE_MASK})]
+    return (
+        maps,
+        overlays,
+        classes,
+        [slicer.classes(layers["status"], {s: s.text for s in Status if s != Status.OUTSIDE_MASK})],
+    )
 
 
 def _other_fits(analysis: Analysis, curves: list[Curve]) -> dict[str, list[Values]]:
@@ -118,7 +139,9 @@ def _curve_chart(curve: Curve, fit: Values, row: Row, others: dict[str, Values])
     if own := fitted_curve(fit):
         traces += [Trace(beyond, own(beyond), "area"), Trace(time, own(time), label=f"chosen: {row['model']}")]
     traces.append(Trace(hours, curve.values, "points", 1))
-    value = f"{short(fit.get('tiac', np.nan))} ± {short(fit.get('tiac_sd', np.nan))} {curve.units.replace('FIA', '1')}·h"
+    value = (
+        f"{short(fit.get('tiac', np.nan))} ± {short(fit.get('tiac_sd', np.nan))} {curve.units.replace('FIA', '1')}·h"
+    )
     return Chart(curve.name, "h", curve.units, traces, f"{value.replace(' 1·h', ' h')}; {row['status_text']}")
 
 
@@ -141,13 +164,20 @@ def dose_page(result: Result, regions: list[Region], tia: Map) -> Page:
         for group in groups
     ]
     figures = of_regions("mean dose (Gy)", result.table, "mean_dose_gy") | _injection(result)
-    maps = [slicer.map(dose, 32), *(slicer.map(layer, 10, "viridis") for name, layer in result.layers.items() if name == "dose_sd")]
+    maps = [
+        slicer.map(dose, 32),
+        *(slicer.map(layer, 10, "viridis") for name, layer in result.layers.items() if name == "dose_sd"),
+    ]
     return Page(
         "Absorbed dose",
         figures,
         [
             Section("Regions", " ".join(result.record.results.get("headline", [])), table=result.table),
-            Section("Maps", "Drag a slider to step through the slices. Black voxels have no value.", [*maps, slicer.map(tia)]),
+            Section(
+                "Maps",
+                "Drag a slider to step through the slices. Black voxels have no value.",
+                [*maps, slicer.map(tia)],
+            ),
             Section("Dose-volume histograms", charts=charts),
         ],
     )

@@ -26,7 +26,14 @@ from tracermap.pipelines.result import status_columns
 _LATEST_FIRST_READING = 6.0
 """Hours. By then much may have been excreted, so a first reading no longer stands for all that was injected."""
 _USUAL_NOISE = 0.05
-_PARAMETERS = ("effective_half_life_h", "early_half_life_h", "amplitude", "early_amplitude", "extrapolated", "model_probability")
+_PARAMETERS = (
+    "effective_half_life_h",
+    "early_half_life_h",
+    "amplitude",
+    "early_amplitude",
+    "extrapolated",
+    "model_probability",
+)
 
 
 @dataclass
@@ -54,7 +61,9 @@ def table_curves(source: Any, options: TiaOptions, record: Record) -> tuple[list
     record.add_input("curves", table.files)
     record.add_facts(timeline)
     record.warn(*table.notes)
-    corrected = timeline.decay is Decay.INJECTION or (timeline.decay is Decay.TIME and options.decay_corrected_to is None)
+    corrected = timeline.decay is Decay.INJECTION or (
+        timeline.decay is Decay.TIME and options.decay_corrected_to is None
+    )
     record.step(
         "Physical decay, which the table had removed, was put back."
         if corrected
@@ -64,7 +73,9 @@ def table_curves(source: Any, options: TiaOptions, record: Record) -> tuple[list
     activity = quantity(options.activity, "MBq", "--activity") if options.activity else None
     curves = []
     for read in table.curves:
-        since = read.hours * 3600 - (0 if timeline.decay_time is None else timeline.decay_time.min() - (timeline.injection or 0))
+        since = read.hours * 3600 - (
+            0 if timeline.decay_time is None else timeline.decay_time.min() - (timeline.injection or 0)
+        )
         read.values = read.values * np.exp(-timeline.decay_rate * since * corrected)
         read.activity = activity or read.activity or (stated and stated / 1e6)
         curves.append(_curve(read, options.kind, timeline, record))
@@ -84,12 +95,18 @@ def _curve(read: TherapyCurve, kind: str, timeline: Timeline, record: Record) ->
     if probe:
         first = values[hours == hours[0]].mean()
         if hours[0] > _LATEST_FIRST_READING or not first > 0:
-            record.warn(f"{read.name} has no positive reading within {_LATEST_FIRST_READING:g} h of injection to scale the others to.")
+            record.warn(
+                f"{read.name} has no positive reading within {_LATEST_FIRST_READING:g} h of injection to scale the "
+                "others to."
+            )
             return Curve(read.name, Schedule(hours[:0]), values[:0], activity=read.activity)
         record.step("Probe readings were scaled to the first, which was taken to hold all that was injected.")
         values = values / first * np.exp(-timeline.decay_rate * 3600 * hours[0])
     if is_fraction and not per_ml and np.median(values[:3]) > 1.5:
-        raise InputError(source, f"{read.name!r} holds {values.max():.3g} times the injected activity. Check its units and --activity.")
+        raise InputError(
+            source,
+            f"{read.name!r} holds {values.max():.3g} times the injected activity. Check its units and --activity.",
+        )
     whole = is_fraction and not per_ml and (kind == "whole-body" or (kind == "auto" and (probe or values[0] > 0.75)))
     if kind == "whole-body" and not whole:
         raise InputError("--kind", "a whole-body curve must be a fraction of the injected activity. Give --activity.")
@@ -105,7 +122,10 @@ def blocks_of(curves: list[Curve]) -> list[tuple[list[int], Block[Schedule]]]:
     for index, curve in enumerate(curves):
         if len(curve.values):
             groups[curve.schedule.hours.tobytes(), curve.schedule.kind].append(index)
-    return [(each, Block(np.column_stack([curves[i].values for i in each]), curves[each[0]].schedule)) for each in groups.values()]
+    return [
+        (each, Block(np.column_stack([curves[i].values for i in each]), curves[each[0]].schedule))
+        for each in groups.values()
+    ]
 
 
 def fit_curves(model: TherapyModel, curves: list[Curve], *, deviations: bool = True) -> list[dict[str, float]]:
@@ -114,11 +134,17 @@ def fit_curves(model: TherapyModel, curves: list[Curve], *, deviations: bool = T
     for members, block in blocks_of(curves):
         fit = model.fit(block)
         if deviations and "tiac_sd" not in fit.values:
-            noise = _noise(block, fit.values)
-            fit.values |= propagate(lambda moved, b=block: model.fit(b.having(moved)).values, block.curves, noise, fit.values, ["tiac"])  # type: ignore[misc]
+            fit.values |= _deviation(model, block, fit.values)
         for column, index in enumerate(members):
-            results[index] = {name: float(values[column]) for name, values in fit.values.items()} | {"status": fit.status[column]}
+            results[index] = {name: float(values[column]) for name, values in fit.values.items()} | {
+                "status": fit.status[column]
+            }
     return results
+
+
+def _deviation(model: TherapyModel, block: Block[Schedule], values: dict[str, Array]) -> dict[str, Array]:
+    noise = _noise(block, values)
+    return propagate(lambda moved: model.fit(block.having(moved)).values, block.curves, noise, values, ["tiac"])
 
 
 def _noise(block: Block[Schedule], values: dict[str, Array]) -> Array:
@@ -133,7 +159,11 @@ def _noise(block: Block[Schedule], values: dict[str, Array]) -> Array:
 
 
 def fitted_curve(values: dict[str, float]) -> Exponentials | None:
-    return Exponentials.from_values({k: np.array(v) for k, v in values.items()}) if values.get("amplitude", np.nan) > 0 else None
+    return (
+        Exponentials.from_values({k: np.array(v) for k, v in values.items()})
+        if values.get("amplitude", np.nan) > 0
+        else None
+    )
 
 
 def row_of(curve: Curve, values: dict[str, float], method: str) -> Row:

@@ -1,6 +1,7 @@
 """Read therapy scans or a table, prepare the model once, and apply it to the curves and the voxels."""
 
 from dataclasses import dataclass, field
+from itertools import pairwise
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
 
@@ -65,7 +66,9 @@ def compute(options: TiaOptions, engine: Engine) -> Result:
     source = require(options, "source", "the scans or table")[0]
     if isinstance(source, np.ndarray) and source.ndim < 3:
         columns = np.reshape(source, (len(source), -1)).T
-        source = {"time [h]": parse_times(require(options, "times", "times="))} | {f"curve {n + 1}": c for n, c in enumerate(columns)}
+        source = {"time [h]": parse_times(require(options, "times", "times="))} | {
+            f"curve {n + 1}": c for n, c in enumerate(columns)
+        }
     elif is_table(source):
         refuse_for_table(options, "times")
     analysis = _from_table(source, options, result) if is_table(source) else _from_scans(options, engine, result)
@@ -73,16 +76,22 @@ def compute(options: TiaOptions, engine: Engine) -> Result:
     record = result.record
     with blaming(options.source[0] if isinstance(options.source[0], str) else "the readings"):
         analysis.fits = fit_curves(analysis.model, analysis.curves)
-    result.table = [row_of(curve, fit, options.method) for curve, fit in zip(analysis.curves, analysis.fits, strict=True)]
+    result.table = [
+        row_of(curve, fit, options.method) for curve, fit in zip(analysis.curves, analysis.fits, strict=True)
+    ]
     if analysis.image is not None:
         sums, volume = region_sums(result.layers["tiac"].voxels, analysis.regions)[0][0], analysis.image.grid.voxel_ml
         for row, region, total in zip(result.table, analysis.regions, sums, strict=True):
             status = {name: row.pop(name) for name in ("status", "status_text")}
-            row |= {"tiac_voxel_sum_h": total * volume if region.size else np.nan, "volume_ml": region.size * volume} | status
+            row |= {
+                "tiac_voxel_sum_h": total * volume if region.size else np.nan,
+                "volume_ml": region.size * volume,
+            } | status
     count_statuses(record, "curves", np.bincount([row["status"] for row in result.table], minlength=2))
     if uncertain := [row["region"] for row in result.table if row.get("extrapolated", 0) > _MOSTLY_EXTRAPOLATED]:
         record.warn(
-            f"Over half of the integral lies beyond the last reading for {len(uncertain)} curve(s), such as {uncertain[0]}. "
+            f"Over half of the integral lies beyond the last reading for {len(uncertain)} curve(s), such as "
+            f"{uncertain[0]}. "
             "A later reading would settle it."
         )
 
@@ -99,9 +108,13 @@ def _prepare(sample: list[Block[Schedule]], timeline: Timeline, options: TiaOpti
     decay_rate = timeline.decay_rate * 3600
     priors, library = open_model(options, timeline.nuclide, record)
     if not sample:
-        raise InputError(timeline.facts.source, "it has no usable readings. A probe series must start within 6 h of injection.")
+        raise InputError(
+            timeline.facts.source, "it has no usable readings. A probe series must start within 6 h of injection."
+        )
     with blaming(timeline.facts.source):
-        model: TherapyModel = resolve_name(METHODS[options.method])(Study(sample, decay_rate, priors, not options.unweighted, library))
+        model: TherapyModel = resolve_name(METHODS[options.method])(
+            Study(sample, decay_rate, priors, not options.unweighted, library)
+        )
     for name, value in model.estimated.items():
         record.set(name if name != "prior" else "prior_used", value, "estimated" if name != "prior" else "read")
     record.results["nuclide"] = timeline.nuclide
@@ -115,7 +128,9 @@ def _from_table(source: Any, options: TiaOptions, result: Result) -> Analysis:
     refuse_for_table(options, "mask", "regions", "ct", "calibration", "series")
     dicom_source(options, None)
     curves, timeline = table_curves(source, options, result.record)
-    return Analysis(result, _prepare([block for _, block in blocks_of(curves)], timeline, options, result.record), curves)
+    return Analysis(
+        result, _prepare([block for _, block in blocks_of(curves)], timeline, options, result.record), curves
+    )
 
 
 def _from_scans(options: TiaOptions, engine: Engine, result: Result) -> Analysis:
@@ -149,7 +164,8 @@ def _from_scans(options: TiaOptions, engine: Engine, result: Result) -> Analysis
         for n, region in enumerate(regions)
     ]
     result.tables["curves"] = [
-        {"time [h]": scan.hours} | {f"{r.name} [MBq]": float(value) * activity for r, value in zip(regions, row, strict=True)}
+        {"time [h]": scan.hours}
+        | {f"{r.name} [MBq]": float(value) * activity for r, value in zip(regions, row, strict=True)}
         for scan, row in zip(scans, readings, strict=True)
     ]
     _record_scans(record, scans, activity)
@@ -178,7 +194,7 @@ def _record_scans(record: Record, scans: list[Scan], activity: float) -> None:
         f"Scan {number} at {scan.hours:.2f} h: {scan.fraction * activity:.1f} MBq in the field of view"
         for number, scan in enumerate(scans, start=1)
     ]
-    for earlier, later in zip(scans, scans[1:], strict=False):  # noqa: RUF007
+    for earlier, later in pairwise(scans):
         decayed = np.exp(-earlier.series.timeline.decay_rate * 3600 * (later.hours - earlier.hours))
         if earlier.hours > 12 and later.fraction > 1.1 * decayed * earlier.fraction:
             record.warn("The activity in view falls more slowly than the nuclide decays. Check --decay-corrected-to.")

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import partial
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -57,7 +58,9 @@ def read_scans(options: TiaOptions, engine: Engine, record: Record) -> list[Scan
         raise InputError(parts[0].source, f"{count} scans are more than the limit of {_MOST_SCANS}. Give fewer.")
     times = None if options.times is None else parse_times(options.times) * 3600
     if times is not None and len(times) != count:
-        raise InputError("--times", f"it lists {len(times)} times for {count} scans. Give one for each, in their order.")
+        raise InputError(
+            "--times", f"it lists {len(times)} times for {count} scans. Give one for each, in their order."
+        )
     for series in parts:
         shape, timeline = series.voxels.shape[:2], series.timeline
         if times is not None:
@@ -78,9 +81,10 @@ def read_scans(options: TiaOptions, engine: Engine, record: Record) -> list[Scan
         if scan.fraction > 1.5:
             raise InputError(
                 scan.series.source,
-                f"it holds {scan.fraction * activity / 1e6:.4g} MBq of the {activity / 1e6:.4g} MBq injected. Check the units and --activity.",
+                f"it holds {scan.fraction * activity / 1e6:.4g} MBq of the {activity / 1e6:.4g} MBq injected. "
+                "Check the units and --activity.",
             )
-    for earlier, later in zip(scans, scans[1:], strict=False):  # noqa: RUF007
+    for earlier, later in pairwise(scans):
         if (earlier.hours, earlier.fraction) == (later.hours, later.fraction):
             raise InputError(later.series.source, "the same scan is given twice. Give each once.")
     if any(scan.series.timeline.decay is Decay.INJECTION for scan in scans):
@@ -102,7 +106,10 @@ def _scans_of(series: Series, engine: Engine, before: int) -> list[Scan]:
     totals = np.zeros(len(seconds))
     for frame, _, values in voxels.pieces():
         totals[frame] += values.sum(dtype=float, where=np.isfinite(values)) * series.grid.voxel_ml
-    return [Scan(series, voxels, f, max(float(seconds[f]), 0) / 3600, before + f + 1, float(totals[f])) for f in range(len(seconds))]
+    return [
+        Scan(series, voxels, f, max(float(seconds[f]), 0) / 3600, before + f + 1, float(totals[f]))
+        for f in range(len(seconds))
+    ]
 
 
 def align(scans: list[Scan], options: TiaOptions, engine: Engine, record: Record) -> Store:
@@ -110,9 +117,14 @@ def align(scans: list[Scan], options: TiaOptions, engine: Engine, record: Record
     if options.register != "off" and len(scans) > 1:
         if min(min(scan.grid.shape) for scan in scans) < 4:
             raise InputError(first.series.source, "it has too few slices to register. Use --register off.")
-        tasks = [partial(_ct_picture, ct) for ct in _cts(scans, options, record)] or [partial(_picture, s) for s in scans]
+        tasks = [partial(_ct_picture, ct) for ct in _cts(scans, options, record)] or [
+            partial(_picture, s) for s in scans
+        ]
         pictures = list(engine.map(tasks, "Reading", here=True))
-        pairs = [partial(_register, scan, pictures[0], picture, options.register) for scan, picture in zip(scans[1:], pictures[1:], strict=True)]
+        pairs = [
+            partial(_register, scan, pictures[0], picture, options.register)
+            for scan, picture in zip(scans[1:], pictures[1:], strict=True)
+        ]
         list(engine.map(pairs, "Registering", here=True))
         record.step(
             f"Later scans were aligned with the first by {options.register} registration of "
@@ -120,11 +132,16 @@ def align(scans: list[Scan], options: TiaOptions, engine: Engine, record: Record
             SIMPLEITK,
         )
     stack = engine.store((len(scans), *first.grid.shape))
-    moves = [partial(resample_frame, s.voxels, s.frame, s.grid, first.grid, s.transform, stack, n) for n, s in enumerate(scans)]
+    moves = [
+        partial(resample_frame, s.voxels, s.frame, s.grid, first.grid, s.transform, stack, n)
+        for n, s in enumerate(scans)
+    ]
     list(engine.map(moves, "Resampling", task_bytes=150e6, here=True))
     for index, scan in enumerate(scans):
         if not any(np.isfinite(stack.read_frame(index, slices)).any() for slices in stack.piece_slices()):
-            raise InputError(scan.series.source, "it does not overlap the first scan. Let it be registered, with --register rigid.")
+            raise InputError(
+                scan.series.source, "it does not overlap the first scan. Let it be registered, with --register rigid."
+            )
     return stack
 
 
@@ -149,7 +166,9 @@ def _cts(scans: list[Scan], options: TiaOptions, record: Record) -> list[Series]
     if cts and len(cts) != len(scans):
         raise InputError("--ct", f"{len(cts)} given for {len(scans)} scans. Give each scan's CT, or none.")
     by_frame = {_frame_of_reference(ct): ct for ct in cts}
-    matched = len(by_frame) == len(scans) and all(_frame_of_reference(s.series) in by_frame.keys() - {None} for s in scans)
+    matched = len(by_frame) == len(scans) and all(
+        _frame_of_reference(s.series) in by_frame.keys() - {None} for s in scans
+    )
     for ct in cts:
         record.add_input("ct", ct.files)
         if ct.patient.differs_from(scans[0].series.patient):
@@ -169,8 +188,10 @@ def _register(scan: Scan, sharp_fixed: Picture, sharp_moving: Picture, kind: str
     if not (scan.correlation >= _LEAST_CORRELATION and overlap >= _LEAST_OVERLAP and turned <= _MOST_ROTATION):
         raise InputError(
             scan.series.source,
-            f"its registration to the first scan failed (correlation {scan.correlation:.2f}, overlap {overlap:.0%}, rotation "
-            f"{np.degrees(turned):.0f}°). Check that it shows the same anatomy; give the CTs with --ct, or align the scans "
+            f"its registration to the first scan failed (correlation {scan.correlation:.2f}, overlap {overlap:.0%}, "
+            "rotation "
+            f"{np.degrees(turned):.0f}°). Check that it shows the same anatomy; "
+            "give the CTs with --ct, or align the scans "
             "yourself and use --register off.",
         )
     if kind == "deformable":
@@ -187,13 +208,19 @@ def drawn_regions(role: str, scans: list[Scan], options: TiaOptions, record: Rec
     if options.regions_on is not None:
         scan = next((scan for scan in scans if scan.given_as == options.regions_on), None)
         if scan is None:
-            raise InputError("--regions-on", f"there are only {len(scans)} scans. Count them from 1, in the order given.")
+            raise InputError(
+                "--regions-on", f"there are only {len(scans)} scans. Count them from 1, in the order given."
+            )
     else:
         probe = read_mask(source, first.grid, allow_empty=True)
-        same_frame = [s for s in scans if probe.frame_of_reference and _frame_of_reference(s.series) == probe.frame_of_reference]
+        same_frame = [
+            s for s in scans if probe.frame_of_reference and _frame_of_reference(s.series) == probe.frame_of_reference
+        ]
         scan = (same_frame or [s for s in scans if probe.grid and probe.grid.matches(s.grid)] or scans)[0]
     regions = open_mask(record, role, source, scan.grid).regions
     record.set(f"{role}_drawn_on", f"the scan at {scan.hours:.2f} h", "given" if options.regions_on else "read")
     if scan is first:
         return regions
-    return [Region.resampled(r.name, r.label, r.inside, scan.grid.crop(r.box), first.grid, scan.transform) for r in regions]
+    return [
+        Region.resampled(r.name, r.label, r.inside, scan.grid.crop(r.box), first.grid, scan.transform) for r in regions
+    ]

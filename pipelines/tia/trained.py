@@ -81,7 +81,9 @@ def parse_times(text: str) -> Array:
     words = text.replace(";", ",").split(",")
     hours = np.array([quantity(word, "h", "--times", positive=False) for word in words[:_MOST_TIMES]])
     if hours.min() < 0 or len(words) > _MOST_TIMES:
-        raise InputError("--times", f"it takes up to {_MOST_TIMES} times, none before the injection. Write it like 4h,24h,96h.")
+        raise InputError(
+            "--times", f"it takes up to {_MOST_TIMES} times, none before the injection. Write it like 4h,24h,96h."
+        )
     return hours
 
 
@@ -110,9 +112,14 @@ def open_model(options: TiaOptions, nuclide: str | None, record: Record) -> tupl
         raise InputError("--prior", "a model file has its own prior. Give either --model or --prior.")
     description, held = _read(Path(options.model))
     if description.get("nuclide") != nuclide:
-        raise InputError(options.model, f"it was trained for {description.get('nuclide')}, not {nuclide}. Train one for this nuclide.")
+        raise InputError(
+            options.model,
+            f"it was trained for {description.get('nuclide')}, not {nuclide}. Train one for this nuclide.",
+        )
     if description.get("method") != options.method:
-        raise InputError(options.model, f"it is for --method {description.get('method')}. Use that method, or leave it out.")
+        raise InputError(
+            options.model, f"it is for --method {description.get('method')}. Use that method, or leave it out."
+        )
     with reading(options.model, "a model file"):
         return _priors(description["priors"], options.model), Library(held)
 
@@ -121,11 +128,16 @@ def run(options: TrainOptions) -> Trained:
     nuclide = nuclides.from_option(require(options, "nuclide", "--nuclide"))
     hours, path = np.sort(parse_times(require(options, "times", "--times"))), Path(require(options, "out", "-o FILE"))
     settings = prior_settings(nuclide.name, options.prior)
-    study = Study([], np.log(2) / nuclide.half_life * 3600, _priors(settings, options.prior), store=(library := Library()))
+    study = Study(
+        [], np.log(2) / nuclide.half_life * 3600, _priors(settings, options.prior), store=(library := Library())
+    )
     description = {"method": options.method, "nuclide": nuclide.name, "times_h": hours.tolist(), "priors": settings}
     if path.is_dir():
         raise InputError(path, "it is a folder, and a model is one file. Choose another name.")
-    with Destination(path.parent, options.overwrite, path.name, [path.name]) as destination, blaming(options.prior or "--times"):
+    with (
+        Destination(path.parent, options.overwrite, path.name, [path.name]) as destination,
+        blaming(options.prior or "--times"),
+    ):
         if options.method == "ml-paper":
             Published.trained(study, hours)
         else:
@@ -149,7 +161,9 @@ def _read(path: Path) -> tuple[dict[str, Any], dict[str, Arrays]]:
         with np.load(path, allow_pickle=False) as content:
             description, held = json.loads(str(content["description"])), dict[str, Arrays]()
             if description["format"] != FORMAT:
-                raise InputError(path, f"its format is {description['format']}, and this release reads {FORMAT}. Update tracermap.")
+                raise InputError(
+                    path, f"its format is {description['format']}, and this release reads {FORMAT}. Update tracermap."
+                )
             for key, _, name in (entry.partition("/") for entry in content if "/" in entry):
                 held.setdefault(key, {})[name] = content[f"{key}/{name}"]
     return description, held

@@ -1,5 +1,6 @@
 """Quantitative maps from dynamic PET and serial SPECT. `docs/python.md` describes this interface."""
 
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 __version__ = "0.1.0"
@@ -13,9 +14,7 @@ def __getattr__(name: str) -> Any:
     # Resolved on first use, so that importing a subpackage does not import the jobs.
     if name not in __all__:
         raise AttributeError(f"module 'tracermap' has no attribute {name!r}")
-    from tracermap.pipelines import api
-
-    return getattr(api, name)
+    return getattr(import_module("tracermap.pipelines.api"), name)
 
 
 def __dir__() -> list[str]:
