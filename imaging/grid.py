@@ -72,9 +72,7 @@ class Grid:
         return np.asarray(((points - self.affine[:3, 3]) @ np.linalg.inv(self.affine[:3, :3]).T)[..., ::-1])
 
     def crop(self, box: tuple[slice, ...]) -> Self:
-        ranges = [
-            range(*part.indices(n)) for part, n in zip((*box, slice(None), slice(None)), self.shape, strict=False)
-        ]
+        ranges = [range(*part.indices(n)) for part, n in zip((*box, *[slice(None)] * 3), self.shape, strict=False)]
         affine = self.affine.copy()
         affine[:3, 3] = self.to_world(np.array([r.start for r in ranges]))
         return type(self)(tuple(map(len, ranges)), affine)

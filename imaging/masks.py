@@ -15,6 +15,7 @@ from tracermap.imaging.errors import InputError, reading
 from tracermap.imaging.grid import Array, Grid
 from tracermap.imaging.regions import MOST_REGIONS, Region, choose
 from tracermap.imaging.resample import grid_of, resample
+from tracermap.imaging.series import Patient
 from tracermap.imaging.sidecar import inherited, stem
 from tracermap.imaging.tables.sheet import read_sheet
 from tracermap.imaging.voxels import staged
@@ -30,6 +31,7 @@ class Mask:
     grid: Grid | None = None
     """The grid that it was drawn on, if it has one."""
     frame_of_reference: str | None = None
+    patient: Patient = field(default_factory=Patient)
     warnings: list[str] = field(default_factory=list)
 
 
@@ -85,8 +87,8 @@ def _from_file(path: Path, grid: Grid) -> Mask:
         return _from_nrrd(path, grid)
     from tracermap.imaging.dicom.structures import read_structures
 
-    regions, files, frame_of_reference = read_structures(path, grid)
-    return Mask(str(path), regions, files, None, frame_of_reference)
+    regions, files, frame_of_reference, patient = read_structures(path, grid)
+    return Mask(str(path), regions, files, None, frame_of_reference, patient)
 
 
 def _check_size(path: Path, size: float) -> None:

@@ -78,7 +78,7 @@ def resample_frame(
     along = np.abs(source.direction.T @ target.direction).argmax(axis=1)[::-1]
     ratio = np.array(target.spacing)[2 - along] / source.spacing
     factors = tuple(int(n) for n in np.minimum(np.maximum(ratio + 0.35, 1), source.shape))
-    order = 3 if (min(source.spacing) > _COARSE_MM if spline is None else spline) else 1
+    order = 3 if (min(source.binned(factors).spacing) > _COARSE_MM if spline is None else spline) else 1
     for slices in out.piece_slices():
         part = target.crop((slices,))
         if transform is None and source.matches(target):

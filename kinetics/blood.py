@@ -53,8 +53,10 @@ class BloodInput:
         return replace(self, plasma=self.plasma.delayed(minutes), whole_blood=self.whole_blood.delayed(minutes))
 
 
-def build_input(recordings: Sequence[Recording], scan_end: float, plasma_ratio: float | None = None) -> BloodInput:
-    """Merge the recordings into curves that last until `scan_end`."""
+def build_input(
+    recordings: Sequence[Recording], scan_end: float, plasma_ratio: float | None = None, *, straight_aif: bool = False
+) -> BloodInput:
+    """Merge the recordings into curves that last until `scan_end`. `straight_aif` joins a finished input by lines."""
     merged = {name: _merged(recordings, name) for name in ("aif", "plasma", "whole_blood", "parent_fraction")}
     samples = {name: pair for name, pair in merged.items() if len(pair[0])}
     notes, warnings, parent = [], [], None
@@ -66,7 +68,11 @@ def build_input(recordings: Sequence[Recording], scan_end: float, plasma_ratio: 
         measured = _plasma(recordings, samples, plasma_ratio)
         if len(measured[0]) > len(merged["plasma"][0]):
             notes.append("Where only whole blood was measured, plasma was taken from the ratio of the two.")
-    total = plasma = _continuous(measured, scan_end)
+    straight = straight_aif and "aif" in samples
+    total = plasma = _continuous(measured, scan_end, straight=straight)
+    notes.append(
+        f"The input's samples were joined {'by straight lines' if straight else 'smoothly, without overshoot'}."
+    )
     if "aif" not in samples and "parent_fraction" in samples:
         parent = fit_parent_fraction(*samples["parent_fraction"])
         plasma = Curve(total.time, total.value * parent(total.time))
@@ -161,7 +167,7 @@ def _whole_blood(samples: dict[str, Samples], plasma: Curve) -> Curve:
     return Curve(plasma.time, plasma.value * _ratio((time, value), samples["plasma"], plasma.time))
 
 
-def _continuous(samples: Samples, end: float) -> Curve:
+def _continuous(samples: Samples, end: float, *, straight: bool = False) -> Curve:
     time, value = samples
     if len(time) < 4 or value.max() <= 0:
         raise ModelError(f"{len(time)} sample(s), peaking at {value.max():g}, make no input function. Check the file.")
@@ -178,7 +184,7 @@ def _continuous(samples: Samples, end: float) -> Curve:
     if time[0] > 0:
         time, value = np.r_[0, time], np.r_[0, value]
     tail_time = np.linspace(time[-1], max(end, time[-1]) + 2, 12)[1:]
-    return Curve.through(np.r_[time, tail_time], np.r_[value, _tail(time, value, tail_time)])
+    return (Curve if straight else Curve.through)(np.r_[time, tail_time], np.r_[value, _tail(time, value, tail_time)])
 
 
 def _tail(time: Array, value: Array, at: Array) -> Array:

@@ -35,9 +35,9 @@ class Solution:
     rss: Array
     at_bound: Array
 
-    def or_else(self, other: "Solution") -> "Solution":
-        """For each curve, whichever fits better."""
-        better = self.rss < other.rss * (1 - 1e-6)
+    def or_else(self, other: "Solution", margin: Array | float = 1e-6) -> "Solution":
+        """For each curve this solution, if it lowers the other's residual by more than the share `margin`."""
+        better = self.rss < other.rss * (1 - margin)
         return Solution(*(np.where(better, mine, vars(other)[name]) for name, mine in vars(self).items()))
 
 

@@ -119,6 +119,8 @@ class PetModel(Model[Frames]):
     """The inputs that it can work from, the preferred one first."""
     corrects_blood: ClassVar[bool] = False
     """Whether delay and blood volume are estimated by default. The graphical methods run as published, without."""
+    straight_aif: ClassVar[bool] = False
+    """Whether a finished input is joined by straight lines, so that results compare with other software's."""
     bids_name: ClassVar[str]
 
     def __init__(self, study: Study) -> None:

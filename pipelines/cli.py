@@ -4,6 +4,7 @@ import errno
 import os
 import signal
 import sys
+import warnings
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
@@ -19,6 +20,7 @@ _THREAD_LIMITS = ("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS", 
 def main() -> NoReturn:
     # The engine's workers are the only threads that should compute.
     os.environ.update(dict.fromkeys(_THREAD_LIMITS, "1"))
+    warnings.simplefilter("ignore")  # a library's warning may quote a patient's details from a header
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))
     sys.exit(run(sys.argv[1:]))
 

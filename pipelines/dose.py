@@ -55,6 +55,7 @@ def compute(options: DoseOptions, engine: Engine) -> Result:
     record.warn(*tia.record.warnings)
     record.results |= {"injected_mbq": activity, "nuclide": tia.record.results["nuclide"]}
     result = Result(record, [], grid, dicom_source=dicom_source(options, _first_scan(tia, options)))
+    record.patients |= {result.dicom_source.patient} if result.dicom_source else set()
     repair = _repair(options)
     regions = [] if options.regions is None else open_mask(record, "regions", options.regions, grid).regions
     mask = None if options.mask is None else union(open_mask(record, "mask", options.mask, grid).regions, grid.shape)
@@ -88,7 +89,7 @@ def compute(options: DoseOptions, engine: Engine) -> Result:
         regions = [Region.of("mask", 1, fitted if mask is None else mask)]
     _tabulate(result, regions, layers, repair, tia.record.results["scans"][-1]["time_h"], mask)
 
-    def page() -> "Page":
+    def page(result: Result) -> "Page":
         from tracermap.pipelines.report.therapy import dose_page
 
         return dose_page(result, regions, Map(tia.layers["tia"].quantity, layers["tia"]))

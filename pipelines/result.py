@@ -72,7 +72,7 @@ class Result:
     layers: dict[str, Map] = field(default_factory=dict)
     tables: dict[str, list[Row]] = field(default_factory=dict)
     """Further tables by file name, without `.tsv`."""
-    page: "Callable[[], Page] | None" = None
+    page: "Callable[[Result], Page] | None" = None
     dicom_source: Series | None = None
     workers: int = 1
     saved_to: str | None = None
@@ -122,7 +122,7 @@ class Result:
                 from tracermap.pipelines.report.page import render
 
                 with np.errstate(all="ignore"):
-                    (folder / naming.name("report.html")).write_text(render(self.page(), record), "utf-8")
+                    (folder / naming.name("report.html")).write_text(render(self.page(self), record), "utf-8")
             if self.dicom_source is not None:
                 from tracermap.pipelines.dicom_out import write_dicom
 

@@ -49,6 +49,11 @@ def note_series(record: Record, series: Series, role: str = "image", prefix: str
 
 def open_mask(record: Record, role: str, source: Any, grid: Grid) -> Mask:
     mask = read_mask(source, grid)
+    if any(patient.differs_from(mask.patient) for patient in record.patients):
+        record.warn(
+            f"The file given for --{role} names another patient than the image. Check that it belongs to this scan."
+        )
+    record.patients.add(mask.patient)
     record.add_input(role, mask.files)
     record.warn(*mask.warnings)
     return mask

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from pydicom import Dataset
-from pydicom.uid import UID
 
 from tracermap.imaging.archive import Listing
 from tracermap.imaging.dicom.header import Header, read_header
@@ -16,8 +15,6 @@ from tracermap.imaging.dicom.values import lacks_attenuation_correction, read_am
 from tracermap.imaging.errors import InputError, reading
 from tracermap.imaging.series import Patient, Series
 from tracermap.imaging.timeline import Facts
-
-EMISSION = ("PT", "NM")
 
 
 @dataclass
@@ -43,30 +40,35 @@ class Entry:
     def dataset(self) -> Dataset:
         return self.headers[0].dataset()
 
+    def _text(self, keyword: str) -> str:
+        with reading(self.headers[0].label, "DICOM"):
+            return str(self.dataset.get(keyword) or "")
+
     @cached_property
     def patient(self) -> Patient:
-        with reading(self.headers[0].label, "DICOM"):
-            return Patient(*(str(self.dataset.get(f"Patient{key}") or "") for key in ("ID", "Name", "BirthDate")))
+        return Patient(*(self._text(f"Patient{key}") for key in ("ID", "Name", "BirthDate")))
 
     @property
     def title(self) -> str:
-        description = self.patient.redact(str(self.dataset.get("SeriesDescription") or ""))
+        description = self.patient.redact(self._text("SeriesDescription")[:64])
         return f"{self.number or self.uid} ({self.modality} {description!r}, {len(self.headers)} files)"
 
     @property
     def is_volume(self) -> bool:
         """Not a screenshot, projection, localiser or planar scan."""
-        kinds = {*self.dataset.get("ImageType", []), *self.dataset.get("SeriesType", [])}
-        picture = "Secondary Capture" in UID(self.headers[0].storage_class).name
-        return is_volume(self.dataset) and not picture and not kinds & {"LOCALIZER", "REPROJECTION", "MIP"}
+        with reading(self.headers[0].label, "DICOM"):
+            kinds = {*(self.dataset.get("ImageType") or []), *(self.dataset.get("SeriesType") or [])}
+            picture = "Secondary Capture" in self.headers[0].kind
+            return is_volume(self.dataset) and not picture and not kinds & {"LOCALIZER", "REPROJECTION", "MIP"}
 
     @property
     def is_attenuation_corrected(self) -> bool:
-        return not lacks_attenuation_correction(self.dataset)
+        with reading(self.headers[0].label, "DICOM"):
+            return not lacks_attenuation_correction(self.dataset)
 
     @property
     def is_dynamic(self) -> bool:
-        return "DYNAMIC" in self.dataset.get("SeriesType", [])
+        return "DYNAMIC" in self._text("SeriesType")
 
     def read(self) -> Series:
         source = str(self.listing.source)
@@ -75,7 +77,7 @@ class Entry:
 
     def _read(self, source: str) -> Series:
         dataset, facts = self.dataset, Facts(source)
-        if "GATED" in dataset.get("SeriesType", []):
+        if "GATED" in self._text("SeriesType"):
             raise InputError(
                 source, "it is a gated series, whose gates are not times. Export an ungated reconstruction."
             )
@@ -88,7 +90,7 @@ class Entry:
             DicomVoxels.of(planes, grid.shape[1:]),
             read_timeline(planes, dataset, facts),
             [self.listing.source] if self.listing.scratch else [header.path for header in self.headers],
-            kind=UID(self.headers[0].storage_class).name.removesuffix(" Storage"),
+            kind=self.headers[0].kind.removesuffix(" Storage"),
             modality=self.modality,
             patient=self.patient,
             dicom=dataset,
@@ -123,7 +125,7 @@ def catalogue(listing: Listing) -> list[Entry]:
             # Some anonymisers give every file one SOPInstanceUID, so place and time are part of its identity.
             keys = ("SOPInstanceUID", "ImagePositionPatient", "AcquisitionTime", "FrameReferenceTime")
             found[uid].setdefault((*map(header.get, keys), header.pixel_bytes), header)
-        elif "Image Storage" in UID(header.storage_class).name:
+        elif "Image Storage" in header.kind:
             raise InputError(
                 header.label, "it is cut off or damaged: its header ends early. Copy it again, or remove it."
             )

@@ -34,7 +34,8 @@ class Header:
     path: Path
     label: Path
     values: dict[int, Any]
-    storage_class: str
+    kind: str
+    """The name of its storage class."""
     pixel_offset: int | None
     """Where plain little-endian pixels start. None for any other encoding."""
     pixel_bytes: int | None
@@ -82,7 +83,7 @@ def read_header(path: Path, label: Path) -> Header | None:
                 if dataset.file_meta.get("TransferSyntaxUID", _RAW[0]) in _RAW:
                     offset, length = raw.value_tell, min(raw.length, size - raw.value_tell)
         storage_class = values.get(_TAGS["SOPClassUID"]) or dataset.file_meta.get("MediaStorageSOPClassUID", "")
-        return Header(path, label, values, str(storage_class), offset, length)
+        return Header(path, label, values, pydicom.uid.UID(str(storage_class)).name, offset, length)
 
 
 @lru_cache(maxsize=8192)

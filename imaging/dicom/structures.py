@@ -11,15 +11,17 @@ from tracermap.imaging.dicom.planes import first_item
 from tracermap.imaging.errors import InputError, reading
 from tracermap.imaging.grid import LPS, Array, Grid
 from tracermap.imaging.regions import Region
+from tracermap.imaging.series import Patient
 
 _SAME_PLANE_MM = 0.05
 _THICKEST_MM = 6.0
 
 
-def read_structures(path: Path, grid: Grid) -> tuple[list[Region], list[Path], str | None]:
-    """The regions, the files read, and the frame of reference that they were drawn in."""
+def read_structures(path: Path, grid: Grid) -> tuple[list[Region], list[Path], str | None, Patient]:
+    """The regions, the files read, and the frame of reference and patient that they were drawn in."""
     listing = list_files(path)
-    headers = [h for entry in catalogue(listing) if entry.modality in ("RTSTRUCT", "SEG") for h in entry.headers]
+    entries = [entry for entry in catalogue(listing) if entry.modality in ("RTSTRUCT", "SEG")]
+    headers = [header for entry in entries for header in entry.headers]
     if len(headers) != 1:
         cause = (
             f"it holds {len(headers)} RTSTRUCT or SEG files" if headers else "it is not NIfTI, NRRD, RTSTRUCT or SEG"
@@ -35,7 +37,7 @@ def read_structures(path: Path, grid: Grid) -> tuple[list[Region], list[Path], s
         frame = dataset.get("FrameOfReferenceUID") or first_item(dataset, "StructureSetROISequence").get(
             "ReferencedFrameOfReferenceUID"
         )
-    return regions, [path if listing.scratch else header.path], frame
+    return regions, [path if listing.scratch else header.path], frame, entries[0].patient
 
 
 def _segments(path: Path, grid: Grid) -> list[Region]:

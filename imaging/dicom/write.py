@@ -179,7 +179,7 @@ def write_rtdose(path: Path, volume: Volume, source: Dataset, number: int) -> No
     dataset, grid = new_series(source, uid.RTDoseStorage, "RTDOSE", number, volume.title), volume.grid
     place(dataset, grid, 0)
     values = np.maximum(np.nan_to_num(volume.values), 0).astype(float)
-    scale = decimals((values.max() or 1) / 2e9)[0]
+    scale = decimals((values.max() or 1) / 65500)[0]  # 32-bit doses crash validators and some viewers
     dataset.update(
         item(
             SOPInstanceUID=uid.generate_uid(),
@@ -188,9 +188,9 @@ def write_rtdose(path: Path, volume: Volume, source: Dataset, number: int) -> No
             NumberOfFrames=grid.shape[0],
             FrameIncrementPointer=0x3004000C,
             GridFrameOffsetVector=decimals(np.arange(grid.shape[0]) * grid.spacing[0]),
-            BitsAllocated=32,
-            BitsStored=32,
-            HighBit=31,
+            BitsAllocated=16,
+            BitsStored=16,
+            HighBit=15,
             PixelRepresentation=0,
             DoseUnits="GY",
             DoseType="PHYSICAL",
@@ -202,7 +202,7 @@ def write_rtdose(path: Path, volume: Volume, source: Dataset, number: int) -> No
             ],
         )
     )
-    dataset.add_new("PixelData", "OW", np.rint(values / float(scale)).astype("<u4").tobytes())
+    dataset.add_new("PixelData", "OW", np.rint(values / float(scale)).astype("<u2").tobytes())
     dataset.save_as(path, enforce_file_format=True)
 
 

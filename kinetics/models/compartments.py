@@ -56,7 +56,10 @@ class TwoTissue(OneTissue):
 
     def fit(self, block: Block[Frames]) -> Fit:
         bases, tissue = self.design(block.timing, self._bases), self.study.tissue(block)
-        solution = bases.solve(Form.SUM, tissue).or_else(bases.solve(Form.SINGLE, tissue))
+        both = bases.solve(Form.SUM, tissue)
+        # Noise can fake a trace of trapped tracer, which would cost the whole DV. It must pass an F-test at 0.1%.
+        significant = 1 - 0.001 ** (2 / max(len(tissue) - 4, 1))
+        solution = both.or_else(bases.solve(Form.SINGLE, tissue), np.where(both.at_bound[0], significant, 1e-6))
         (slow, fast), (a, b) = solution.rates, solution.amplitudes
         k2 = (a * slow + b * fast) / (a + b)
         k4 = np.where(b > 0, slow * fast / k2, np.nan)  # one tissue explains the curve, so there is no k4

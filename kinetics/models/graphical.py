@@ -16,6 +16,7 @@ class Logan(PetModel):
     summary = "The slope of Logan's plot was taken by unweighted least squares over the frames from t*."
     citation = "Logan J et al. J Cereb Blood Flow Metab 1990;10:740-747, and with a reference region 1996;16:834-840."
     bids_name = "Logan"
+    straight_aif = True
     arrangement: ClassVar[Arrangement] = Arrangement.LOGAN
 
     def __init__(self, study: Study) -> None:

@@ -13,7 +13,7 @@ from tracermap.imaging.timeline import Decay, Facts
 from tracermap.imaging.units import factor_to, quantity, split_quantity
 from tracermap.kinetics.blood import BloodInput, Recording, build_input
 from tracermap.kinetics.model import ModelError
-from tracermap.kinetics.study import Study
+from tracermap.kinetics.study import PetModel, Study
 from tracermap.kinetics.vascular import check_scale, estimate_delay_and_volume
 from tracermap.pipelines.options import PetOptions
 from tracermap.pipelines.pet.data import PetData
@@ -46,16 +46,16 @@ class Arterial:
         return [dict(zip(columns, values, strict=True)) for values in zip(*columns.values(), strict=True)]
 
 
-def prepare_blood(options: PetOptions, data: PetData, record: Record, *, estimate_by_default: bool) -> Arterial:
+def prepare_blood(options: PetOptions, data: PetData, record: Record, model: type[PetModel]) -> Arterial:
     tables = [read_blood(source, options.blood_units) for source in options.blood]
     names = ", ".join(table.source for table in tables)
     zero = _clock_offset(tables, data, record)
     recordings = [_recording(table, zero, options, data, record) for table in tables]
     with blaming(names):
-        blood = build_input(recordings, data.end, options.plasma_ratio)
+        blood = build_input(recordings, data.end, options.plasma_ratio, straight_aif=model.straight_aif)
     record.set("blood_units", tables[0].units, "given" if options.blood_units else "read")
     record.warn(*blood.warnings)
-    record.step("The arterial input was interpolated without overshoot and integrated exactly over each frame.")
+    record.step("The arterial input was integrated exactly over each frame.")
     for note in blood.notes:
         record.step(note)
     if blood.parent_fraction is not None:
@@ -76,7 +76,7 @@ def prepare_blood(options: PetOptions, data: PetData, record: Record, *, estimat
             f"{error} The blood is read as {units} and the tissue as {data.units}: one of these units is wrong. "
             "Give the right one with --blood-units or --units.",
         ) from None
-    default = "auto" if estimate_by_default else None
+    default = "auto" if model.corrects_blood else None
     wanted = {"delay": options.delay or default, "blood_volume": options.blood_volume or default}
     delay, volume = _delay(wanted["delay"]), _volume(wanted["blood_volume"])
     if delay is None or volume is None:

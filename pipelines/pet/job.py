@@ -68,7 +68,7 @@ def compute(options: PetOptions, engine: Engine) -> Result:
     result = Result(record, [], dicom_source=dicom_source(options, data.series))
     arterial, blood = None, None
     if uses == "blood":
-        arterial = prepare_blood(options, data, record, estimate_by_default=model_class.corrects_blood)
+        arterial = prepare_blood(options, data, record, model_class)
         blood, result.tables["input"] = arterial.measured.delayed(arterial.delay), arterial.rows(data.end)
     elif options.blood:
         record.warn(f"{model_class.title} works from the reference region alone, so the blood was not used.")
@@ -90,7 +90,7 @@ def compute(options: PetOptions, engine: Engine) -> Result:
     result.table = _table(data, fits, ratio, result)
     count_statuses(record, "regions", np.bincount([row["status"] for row in result.table], minlength=2))
 
-    def page() -> "Page":
+    def page(result: Result) -> "Page":
         from tracermap.pipelines.report.pet import pet_page
 
         return pet_page(Analysis(data, model, arterial, fits, result))

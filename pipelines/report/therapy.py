@@ -42,8 +42,8 @@ _MOST_OVERLAYS = 16
 Values = dict[str, float]
 
 
-def tia_page(analysis: Analysis) -> Page:
-    result, table = analysis.result, analysis.result.table
+def tia_page(analysis: Analysis, result: Result) -> Page:
+    table = result.table
     name = max(_INTEGRALS, key=lambda name: sum(np.isfinite(row.get(name, np.nan)) for row in table))
     figures = {
         **of_regions(_INTEGRALS[name], table, name),
@@ -64,7 +64,7 @@ def tia_page(analysis: Analysis) -> Page:
         | {method: fits[n].get("tiac") for method, fits in others.items()}
         for n, curve in enumerate(curves)
     ]
-    maps, overlays, classes, status = _viewers(analysis)
+    maps, overlays, classes, status = _viewers(analysis, result.layers)
     return Page(
         f"Time-integrated activity: {analysis.model.title}",
         figures,
@@ -92,8 +92,8 @@ def _injection(result: Result) -> dict[str, str]:
     return {"injection": f"{found['nuclide']}{activity}"}
 
 
-def _viewers(analysis: Analysis) -> tuple[list[Viewer], ...]:
-    image, layers = analysis.image, analysis.result.layers
+def _viewers(analysis: Analysis, layers: dict[str, Map]) -> tuple[list[Viewer], ...]:
+    image = analysis.image
     if image is None:
         return [], [], [], []
     regions = [region for region in analysis.regions if region.inside.shape != image.grid.shape]

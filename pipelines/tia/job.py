@@ -48,7 +48,6 @@ _MOSTLY_EXTRAPOLATED = 0.5
 class Analysis:
     """All that the report draws on."""
 
-    result: Result
     model: TherapyModel
     curves: list[Curve]
     fits: list[dict[str, float]] = field(default_factory=list)
@@ -95,10 +94,10 @@ def compute(options: TiaOptions, engine: Engine) -> Result:
             "A later reading would settle it."
         )
 
-    def page() -> "Page":
+    def page(result: Result) -> "Page":
         from tracermap.pipelines.report.therapy import tia_page
 
-        return tia_page(analysis)
+        return tia_page(analysis, result)
 
     result.page = page
     return result
@@ -128,9 +127,7 @@ def _from_table(source: Any, options: TiaOptions, result: Result) -> Analysis:
     refuse_for_table(options, "mask", "regions", "ct", "calibration", "series")
     dicom_source(options, None)
     curves, timeline = table_curves(source, options, result.record)
-    return Analysis(
-        result, _prepare([block for _, block in blocks_of(curves)], timeline, options, result.record), curves
-    )
+    return Analysis(_prepare([block for _, block in blocks_of(curves)], timeline, options, result.record), curves)
 
 
 def _from_scans(options: TiaOptions, engine: Engine, result: Result) -> Analysis:
@@ -169,7 +166,7 @@ def _from_scans(options: TiaOptions, engine: Engine, result: Result) -> Analysis
         for scan, row in zip(scans, readings, strict=True)
     ]
     _record_scans(record, scans, activity)
-    return Analysis(result, model, curves, [], scans, image, regions)
+    return Analysis(model, curves, [], scans, image, regions)
 
 
 def _region_fractions(stack: Voxels, regions: list[Region], voxel_ml: float) -> Any:

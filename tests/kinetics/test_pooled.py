@@ -1,0 +1,67 @@
+import numpy as np
+import pytest
+
+import tracermap
+from tests import studies
+from tracermap.kinetics.model import Status
+from tracermap.pipelines.demo import phantoms
+
+SHAPE = (44, 50, 36)
+BRAIN = np.array(list(phantoms.BRAIN.values()))
+TRACERS = {
+    "faster": BRAIN * [1.5, 2, 2, 3],
+    "slower": BRAIN * [0.8, 0.7, 0.7, 0.8],
+    "one tissue": BRAIN * [1, 0.45, 0, 1],
+}
+
+
+def mapped(head, **options):
+    return tracermap.pet(
+        studies.pet_image(head), **({} if "reference" in options else {"blood": phantoms.blood_table()}), **options
+    )
+
+
+@pytest.mark.parametrize(("minutes", "rmse", "bias", "lesion"), [(90, 9.5, 3, 10), (70, 13, 4, 12)])
+def test_dv_at_voxel_noise(minutes, rmse, bias, lesion):
+    head = phantoms.head(SHAPE, seed=minutes, minutes=minutes)
+    found = studies.score(head, mapped(head), "dv")
+    assert found["rmse"] <= rmse and found["regional bias"] <= bias and abs(found["lesion bias"]) <= lesion
+    assert 90 <= found["coverage"] <= 99.5
+
+
+def test_dvr_without_blood():
+    head = phantoms.head(SHAPE, seed=3)
+    reference = studies.cerebellum(head)
+    found = studies.score(head, mapped(head, reference=reference), "dvr", head.truth / head.truth[reference].mean())
+    assert found["rmse"] <= 12 and found["regional bias"] <= 6 and abs(found["lesion bias"]) <= 15
+
+
+@pytest.mark.parametrize(
+    ("tracer", "delay_s", "volume"), [("faster", -6, 0.02), ("slower", 18, 0.06), ("one tissue", 3, 0.05)]
+)
+def test_other_tracers_have_much_less_error_than_logan(tracer, delay_s, volume):
+    head = phantoms.head(SHAPE, seed=5, rates=TRACERS[tracer], delay_s=delay_s, blood_volume=volume)
+    ours, logan = (studies.score(head, mapped(head, **o), "dv") for o in ({}, {"method": "logan", "t_star": "35min"}))
+    assert ours["rmse"] <= 0.6 * logan["rmse"] and abs(ours["lesion bias"]) <= 12
+
+
+def test_no_bias_without_noise():
+    head = phantoms.head((30, 34, 26), noise=0, rates=TRACERS["slower"])
+    assert studies.score(head, mapped(head), "dv")["regional bias"] <= 2
+
+
+def test_maps_do_not_depend_on_chunks_or_workers(head):
+    whole, pieces = mapped(head, workers=1), mapped(head, workers=5, memory="1MB")
+    for name, image in whole.maps.items():
+        np.testing.assert_array_equal(image.get_fdata(), pieces.maps[name].get_fdata())
+
+
+@pytest.mark.parametrize(
+    ("rates", "minutes"), [([0.1, 0.15, 0.08, 0], 90), (BRAIN[3], 10)], ids=["irreversible", "short"]
+)
+def test_an_undetermined_dv_gets_a_status_and_no_number(rates, minutes):
+    seconds = studies.frame_seconds(minutes)
+    curves = phantoms.frame_curves(np.array([rates]), seconds, 0, 0.04)
+    curves *= np.random.default_rng(0).normal(1, 0.02, curves.shape)
+    row = tracermap.pet(studies.curve_table(curves, seconds), blood=phantoms.blood_table()).table[0]
+    assert row["status"] == Status.UNDETERMINED and np.isnan(row["dv"])
