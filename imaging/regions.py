@@ -48,11 +48,24 @@ class Region:
 
     def values(self, slab: Array, first: int = 0) -> Array:
         """The region's part of values (..., z, y, x) whose slices start at `first`, as (..., voxels)."""
+        boxed, inside = self._within(slab, first)
+        return np.asarray(boxed[..., inside])
+
+    def sums(self, slab: Array, first: int = 0) -> tuple[Array, Array | int]:
+        """For each frame of a slab (frames, z, y, x), the sum of the region's finite values and their number."""
+        boxed, inside = self._within(slab, first)
+        total = np.einsum("tzyx,zyx->tzy", boxed, inside.astype(np.float32)).sum(axis=(1, 2), dtype=float)
+        if np.isfinite(total).all():
+            return total, int(np.count_nonzero(inside))
+        counted = np.isfinite(boxed) & inside
+        return np.where(counted, boxed, 0).sum(axis=(1, 2, 3), dtype=float), np.count_nonzero(counted, axis=(1, 2, 3))
+
+    def _within(self, slab: Array, first: int) -> tuple[Array, Array]:
         z = self.box[0]
         low = max(z.start, first)
         high = max(min(z.stop, first + slab.shape[-3]), low)
         boxed = slab[..., low - first : high - first, self.box[1], self.box[2]]
-        return np.asarray(boxed[..., self.inside[low - z.start : high - z.start]])
+        return boxed, self.inside[low - z.start : high - z.start]
 
 
 def union(regions: Sequence[Region], shape: tuple[int, ...]) -> Array:

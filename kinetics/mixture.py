@@ -62,6 +62,13 @@ class Posterior:
     misfit: Array
     """Chi-square of the nearest cell."""
 
+    def spread(self, chosen: Array) -> Self:
+        """These results at the true places of `chosen`, and NaN at the others."""
+        rows = np.full((3 + TRAITS, len(chosen)), np.nan, np.float32)
+        for row, values in zip(rows, (self.log_value, self.log_variance, *self.traits, self.misfit), strict=True):
+            row[chosen] = values
+        return type(self)(rows[0], rows[1], rows[2:-1], rows[-1])
+
 
 @dataclass(frozen=True)
 class Cells:

@@ -1,6 +1,7 @@
 """The `tracermap` command."""
 
 import errno
+import gc
 import os
 import signal
 import sys
@@ -22,7 +23,11 @@ def main() -> NoReturn:
     os.environ.update(dict.fromkeys(_THREAD_LIMITS, "1"))
     warnings.simplefilter("ignore")  # a library's warning may quote a patient's details from a header
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))
-    sys.exit(run(sys.argv[1:]))
+    # Imports make millions of objects that are never garbage. Searching them takes a fifth of a short run.
+    gc.set_threshold(500_000)
+    status = run(sys.argv[1:])
+    gc.freeze()
+    sys.exit(status)
 
 
 def run(arguments: Sequence[str]) -> int:

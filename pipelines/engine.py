@@ -7,6 +7,7 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager, nullco
 from contextvars import ContextVar
 from functools import partial
 from typing import Any, Self, TypeVar
+from uuid import uuid4
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -88,27 +89,25 @@ class Engine:
         self, tasks: Sequence[Callable[[], T]], title: str, *, task_bytes: float = 0, here: bool = False
     ) -> Iterator[T]:
         """The tasks' results, in order. Tasks that write to this process's stores must run `here`."""
-        import dask
-
         remote = None if here else self.client
-        threads = int(min(self.workers, max(self.working_bytes // max(task_bytes, 1), 1)))
+        threads = int(min(self.workers, len(tasks) or 1, max(self.working_bytes // max(task_bytes, 1), 1)))
         # Results are taken in waves, so that finished chunks do not pile up in memory.
         wave = 4 * (max(sum(remote.nthreads().values()), 1) if remote else threads)
-        scheduler = remote or ("threads" if threads > 1 and len(tasks) > 1 else "sync")
         with self._progress(title, len(tasks)) as advance:
             for first in range(0, len(tasks), wave):
-                graph = [dask.delayed(partial(_run, task), pure=False)() for task in tasks[first : first + wave]]
-                for result in self._compute(graph, scheduler, threads):
+                graph = {f"{title}-{uuid4().hex}": (partial(_run, task),) for task in tasks[first : first + wave]}
+                for result in self._compute(graph, remote, threads):
                     advance()
                     yield result
 
-    def _compute(self, graph: list[Any], scheduler: Any, threads: int) -> Sequence[Any]:
-        import dask
+    @staticmethod
+    def _compute(graph: dict[str, Any], remote: Any, threads: int) -> list[Any]:
+        from dask import local, threaded
 
-        if isinstance(scheduler, str):
-            return dask.compute(*graph, scheduler=scheduler, num_workers=threads)  # type: ignore[no-any-return]
+        if not remote:
+            return list((threaded.get if threads > 1 else local.get_sync)(graph, list(graph), num_workers=threads))
         try:
-            return scheduler.gather(scheduler.compute(graph))  # type: ignore[no-any-return]
+            return list(remote.get(graph, list(graph)))
         except FileNotFoundError as error:
             raise InputError(
                 error.filename,

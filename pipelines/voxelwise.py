@@ -220,11 +220,7 @@ def region_sums(voxels: Voxels, regions: Sequence[Region], slices: slice = slice
     for first in range(low, high, step):
         block = voxels.read(slice(first, min(first + step, high)))
         for index, region in enumerate(regions):
-            values = region.values(block, first)
-            total, count = values.sum(axis=1, dtype=float), values.shape[1]
-            if not np.isfinite(total).all():
-                finite = np.isfinite(values)
-                total, count = np.where(finite, values, 0).sum(axis=1, dtype=float), finite.sum(axis=1)
+            total, count = region.sums(block, first)
             sums[:, index] += total
             counts[:, index] += count
     return sums, counts

@@ -96,13 +96,14 @@ class Pooled(PetModel):
         design = self.design(block.timing, self._design)
         own, pooled = self._measure(block)
         amplitude, fitted = own.coordinates[0], None
+        amplitude_variance = own.variance / (amplitude**2 + 1e-30)
+        silent = (amplitude <= 0) | (amplitude_variance > 0.25)
         if block.layout is None:
             posterior, shape = self._fit_curves(design, pooled)
             fitted = self.study.measured(shape * amplitude, block.timing)
         else:
-            posterior = self._fit_voxels(design, pooled)
+            posterior = self._fit_voxels(design, pooled.select(np.flatnonzero(~silent))).spread(~silent)
         value = amplitude * np.exp(posterior.log_value)
-        amplitude_variance = own.variance / (amplitude**2 + 1e-30)
         seen, k1, trapped = posterior.traits
         doubt = posterior.log_variance + self.reference.doubt**2
         if block.layout is not None:  # a voxel's own shape is not quite its neighbourhood's
@@ -111,7 +112,7 @@ class Pooled(PetModel):
         values = {name: value, f"{name}_sd": value * np.sqrt(doubt + amplitude_variance)}
         if self.study.blood:
             values["k1"] = amplitude * k1
-        fit = Fit.of(values, fitted).flag((amplitude <= 0) | (amplitude_variance > 0.25), Status.NO_SIGNAL)
+        fit = Fit.of(values, fitted).flag(silent, Status.NO_SIGNAL)
         too_short = (seen < 0.9) & (block.timing.end[-1] < _SHORT_SCAN)
         fit.flag(
             (trapped > (0.02 if self.prior.irreversible else 0.4)) | (doubt > _WIDEST_DOUBT**2) | too_short,

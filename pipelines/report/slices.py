@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
-from nibabel.orientations import io_orientation
 from PIL import Image
 
 from tracermap.imaging.grid import Array, Grid
@@ -44,6 +43,8 @@ class Slicer:
     """Cuts any volume on one grid to the same box, thinned so that even a total-body image stays small."""
 
     def __init__(self, grid: Grid, shown: Region, outlines: Sequence[tuple[str, Sequence[Region]]] = ()) -> None:
+        from nibabel.orientations import io_orientation
+
         spans = [range(max(b.start - 3, 0), min(b.stop + 3, n)) for b, n in zip(shown.box, grid.shape, strict=True)]
         self.indices = [np.unique(np.linspace(s[0], s[-1], _LONGEST_SIDE).round().astype(int)) for s in spans]
         self.orientation = io_orientation(grid.affine)[::-1].astype(int)

@@ -1,0 +1,85 @@
+"""Errors on phantoms and, with TRACERMAP_DATA set, on real scans: python -m benchmarks.accuracy"""
+
+import os
+from pathlib import Path
+
+import numpy as np
+
+import tracermap
+from benchmarks.measuring import table
+from tests import real, studies
+from tracermap.pipelines.demo import phantoms
+
+SEEDS = range(20, 24)
+BRAIN = np.array(list(phantoms.BRAIN.values()))
+HEADS = {
+    "90 min": {},
+    "70 min": {"minutes": 70},
+    "faster tracer": {"rates": BRAIN * [1.5, 2, 2, 3], "delay_s": -6, "blood_volume": 0.02},
+    "slower tracer": {"rates": BRAIN * [0.8, 0.7, 0.7, 0.8], "delay_s": 18, "blood_volume": 0.06},
+    "one tissue": {"rates": BRAIN * [1, 0.45, 0, 1]},
+    "no noise": {"noise": 0},
+}
+PSMA = np.array([(35, 40, 2, 3), (150, 28, -1, 0.5), (250, 32, -1, 1.5), (600, 35, -1, 1), (1500, 70, -1, 6)])
+TORSOS = {"DOTATATE": {}, "PSMA, moved 12 mm": {"kinetics": PSMA, "shift_mm": 12}}
+
+
+def mean(scores):
+    return {name: round(np.mean([score[name] for score in scores]), 1) for name in scores[0]}
+
+
+def pet_rows():
+    def with_blood(head, image=None, **options):
+        return studies.score(
+            head, tracermap.pet(studies.pet_image(head, image), blood=phantoms.blood_table(), **options), "dv"
+        )
+
+    def without_blood(head, **options):
+        region = studies.cerebellum(head)
+        result = tracermap.pet(studies.pet_image(head), reference=region, **options)
+        return studies.score(head, result, "dvr", head.truth / head.truth[region].mean())
+
+    for name, settings in HEADS.items():
+        heads = [phantoms.head(seed=seed, **settings) for seed in SEEDS]
+        for quantity, score in (("DV", with_blood), ("DVR without blood", without_blood)):
+            logan = mean([score(head, method="logan", t_star="35min") for head in heads])
+            yield {
+                "study": f"{quantity}, {name}",
+                **mean([score(head) for head in heads]),
+                "Logan's rmse": logan["rmse"],
+            }
+        if not settings:
+            moved = [with_blood(head, studies.drifted(head, 5, 3, seed)) for seed, head in enumerate(heads)]
+            yield {"study": "DV, 90 min, drifting 5 mm and 3°", **mean(moved)}
+
+
+def spect_rows():
+    for name, settings in TORSOS.items():
+        torsos = [phantoms.torso(seed=seed, **settings) for seed in SEEDS]
+        for method in ("ml", "uptake", "trapezoid"):
+            scores = [
+                studies.score(torso, tracermap.tia(**studies.scans(torso), method=method), "tiac") for torso in torsos
+            ]
+            yield {"study": name, "method": method, **mean(scores)}
+
+
+def probe_rows():
+    for points, floor in ((4, 0), (6, 0), (20, 0), (6, 0.002)):
+        made = [studies.probe_study(points, 2000, seed, floor) for seed in SEEDS]
+        scores = [studies.score_probes(tracermap.tia(sheet, nuclide="I-131").table, *truth) for sheet, *truth in made]
+        yield {"points": points, "background": floor, **mean(scores), "worst": max(score["worst"] for score in scores)}
+
+
+def real_rows(data):
+    for study in ("pbr28", "mc1"):
+        ours, ma1 = real.retests(data, study), real.retests(data, study, method="ma1", t_star="30min")
+        ratios = {"median DV ratio": np.nanmedian(ours / ma1), "highest DV ratio": np.nanmax(ours / ma1)}
+        yield {"study": study, "pooled": real.variability(ours), "MA1": real.variability(ma1), **ratios}
+
+
+if __name__ == "__main__":
+    table("PET phantom, percent", list(pet_rows()))
+    table("SPECT phantom, percent", list(spect_rows()))
+    table("Probe series, percent", list(probe_rows()))
+    if folder := os.environ.get("TRACERMAP_DATA"):
+        table("Test-retest variability of real scans, percent", list(real_rows(Path(folder))))
