@@ -5,6 +5,7 @@ import subprocess
 import sys
 import time
 from contextlib import suppress
+from tempfile import TemporaryFile
 
 import psutil
 
@@ -14,15 +15,14 @@ TRACERMAP = [sys.executable, "-c", "from tracermap.pipelines.cli import main; ma
 def command(words, **options):
     """Wall seconds and peak resident MB, mapped pages included."""
     began, peak = time.perf_counter(), 0
-    with subprocess.Popen(
-        list(map(str, words)), stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, **options
-    ) as run:
+    with TemporaryFile("w+") as log, subprocess.Popen(list(map(str, words)), stdout=log, stderr=log, **options) as run:
         while run.poll() is None:
             with suppress(psutil.Error):
                 peak = max(peak, psutil.Process(run.pid).memory_info().rss)
             time.sleep(0.01)
-    if run.returncode:
-        raise subprocess.CalledProcessError(run.returncode, words)
+        if run.returncode:
+            log.seek(0)
+            raise RuntimeError(f"{words} failed: {log.read()}")
     return time.perf_counter() - began, peak / 1e6
 
 

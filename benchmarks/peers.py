@@ -29,7 +29,7 @@ def pytheranostics(study):
     def fit():
         for readings in study["readings"][:100]:
             try:
-                fit_tac(hours, readings / readings.max(), 2)
+                fit_tac(hours, readings / readings.max(), np.log(2) / 159.5, 2)
             except RuntimeError:  # it did not converge, which took its time too
                 continue
 

@@ -16,10 +16,11 @@ import pydicom
 import tracermap
 from benchmarks import baselines
 from benchmarks.measuring import TRACERMAP, best, command, cpu_seconds, table
+from test_images.exports import classic, save
 from tests import studies
 from tracermap.dosimetry.registry import METHODS as THERAPY
 from tracermap.kinetics.registry import METHODS as PET
-from tracermap.pipelines.demo import exports, phantoms
+from tracermap.pipelines.demo import phantoms
 from tracermap.pipelines.voxelwise import Image
 
 SIZES = {
@@ -36,11 +37,23 @@ def prepare(folder, size):
     head.image[...] += np.random.default_rng(0).standard_normal(head.image.T.shape, "f4").T * 5
     studies.save_head(head, folder)
     studies.save_head(head, folder, "pet.nii.gz")
-    exports.save_dicom(folder / "dicom", head, range(len(head.seconds)), "C-11", 500, corrected=True)
+    save_like_a_scanner(folder / "dicom", head)
     nibabel.save(nibabel.Nifti1Image(np.ones(head.labels.shape, "u1"), head.affine), folder / "all.nii")
     for number, scan in enumerate(studies.scans(torso)["source"]):
         nibabel.save(scan, folder / f"scan{number}.nii")
     return head, torso
+
+
+def save_like_a_scanner(folder, head):
+    """Scanners' headers hold hundreds of private elements, and passing over them is much of the reading."""
+    private = pydicom.Dataset()
+    for element in range(250):
+        private.private_block(0x0019, "BENCHMARK", create=True).add_new(element, "LO", f"value {element}")
+    files = classic(head.image.T, affine=head.affine, start=head.seconds[:, 0], duration=np.diff(head.seconds)[:, 0])
+    for index, dataset in enumerate(files, start=1):
+        dataset.update(private)
+        dataset.ImageIndex = index
+    save(files, folder)
 
 
 def pet_options(folder, method):

@@ -73,7 +73,8 @@ class DoseVolume:
 
     def covering(self, percent: float) -> float:
         """The least dose in the hottest `percent` of the volume: D98 for 98."""
-        return float(np.percentile(self.doses, 100 - percent))
+        place = (1 - percent / 100) * (len(self.doses) - 1)
+        return float(np.interp(place % 1, [0, 1], np.resize(self.doses[int(place) : int(place) + 2], 2)))
 
     def percent_above(self, levels: Array) -> Array:
-        return np.asarray(100 * (1 - np.searchsorted(self.doses, levels) / len(self.doses)))
+        return np.asarray(100 * (1 - np.searchsorted(self.doses, levels.astype(self.doses.dtype)) / len(self.doses)))

@@ -81,16 +81,19 @@ def rigid(fixed: Picture, moving: Picture) -> Transform:
     def shifted(offset: Array) -> Any:
         return sitk.Euler3DTransform((LPS[:3, :3] @ fixed.centre).tolist(), 0, 0, 0, (LPS[:3, :3] @ offset).tolist())
 
+    def agreement(transform: Transform) -> float:
+        return float(np.prod(similarity(fixed, moving, transform)))
+
     starts = [shifted(np.zeros(3)), shifted(moving.centre - fixed.centre)]
-    start = max(starts, key=lambda each: float(np.prod(similarity(fixed, moving, each))))
+    start = max(starts, key=agreement)
     transform = sitk.Euler3DTransform(start)
     method = _method(fixed, [2, 1])
     step = min(fixed.grid.spacing)
     method.SetOptimizerAsRegularStepGradientDescent(step, step / 150, 80, 0.6, 1e-9)
     radius = max(float(np.linalg.norm(fixed.body - fixed.centre, axis=1).mean()), step)
-    method.SetOptimizerScales([radius**2 / 4] * 3 + [1] * 3)
+    method.SetOptimizerScales([radius**2] * 3 + [1] * 3)
     method.SetInitialTransform(transform, inPlace=True)
-    return transform if _run(method, fixed, moving) else start
+    return transform if _run(method, fixed, moving) and agreement(transform) > 0.7 * agreement(start) else start
 
 
 def deformable(fixed: Picture, moving: Picture, start: Transform) -> Transform:

@@ -1,6 +1,6 @@
 """`dose`: absorbed dose, its histograms and its regional figures, from a result of `tia`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -17,7 +17,7 @@ from tracermap.imaging.series import Series
 from tracermap.imaging.sidecar import read_sidecars
 from tracermap.imaging.tables.write import Row
 from tracermap.imaging.units import factor_to, quantity
-from tracermap.imaging.voxels import Scaled, Store, Voxels, staged
+from tracermap.imaging.voxels import InMemory, Scaled, Store, Voxels, staged
 from tracermap.kinetics.model import Quantity, Status
 from tracermap.pipelines.engine import Engine
 from tracermap.pipelines.options import DoseOptions
@@ -198,9 +198,29 @@ def _repair(options: DoseOptions) -> tuple[float, float] | None:
     return alpha_beta, float(np.log(2)) / quantity(half_time, "h", "--repair-half-time")
 
 
-def _voxels_of(region: Region, voxels: Voxels) -> Array:
-    slabs = [s for s in voxels.piece_slices() if s.stop > region.box[0].start and s.start < region.box[0].stop]
-    return np.concatenate([region.values(voxels.read_frame(0, s), s.start) for s in slabs] or [np.empty(0)])
+def _parts(region: Region, *layers: Voxels) -> Iterator[list[Array]]:
+    """The region's values in each layer, a slab at a time."""
+    for slices in layers[0].piece_slices():
+        if slices.stop > region.box[0].start and slices.start < region.box[0].stop:
+            yield [region.values(layer.read_frame(0, slices), slices.start) for layer in layers]
+
+
+def _sorted_doses(region: Region, dose: Voxels, status: Voxels, mask: Array | None) -> Array:
+    doses, count = np.empty(region.size, np.float32), 0
+    for values, codes, *wanted in _parts(region, dose, status, *([] if mask is None else [InMemory(mask[None])])):
+        known = np.nan_to_num(values[~_unknown(codes) & (wanted[0] > 0 if wanted else True)])
+        doses[count : count + len(known)], count = known, count + len(known)
+    doses[:count].sort()
+    return doses[:count]
+
+
+def _clearance(region: Region, tia: dict[str, Voxels], last_scan: float) -> float:
+    """The rate of the one exponential that has as much of its integral beyond the last scan."""
+    parts = _parts(region, tia["tia"], tia["extrapolated"])
+    beyond, total = np.sum(
+        [np.nansum([values * share, values], axis=1, dtype=float) for values, share in parts], axis=0
+    )
+    return float(-np.log(beyond / total) / last_scan)
 
 
 def _tabulate(
@@ -218,8 +238,7 @@ def _tabulate(
     deviations = region_sums(result.layers["dose_sd"].voxels, regions)[0][0] if "dose_sd" in result.layers else None
     histograms = {"dose_gy": levels}
     for index, region in enumerate(regions):
-        known = ~_unknown(_voxels_of(region, tia["status"])) & (True if mask is None else region.values(mask))
-        doses = np.nan_to_num(_voxels_of(region, dose)[known])
+        doses = _sorted_doses(region, dose, tia["status"], mask)
         row: Row = {"region": region.name, "volume_ml": region.size * result.grid.voxel_ml}
         result.table.append(row)
         if not len(doses):
@@ -229,17 +248,13 @@ def _tabulate(
                 f"{region.name} has a dose in only {len(doses) / region.size:.0%} of its voxels; "
                 "its figures are of those."
             )
-        volume, mean = physics.DoseVolume(np.sort(doses)), float(doses.mean(dtype=float))
+        volume, mean = physics.DoseVolume(doses), float(doses.mean(dtype=float))
         row |= {"mean_dose_gy": mean, "gy_per_gbq": mean / record.results["injected_mbq"] * 1000}
         row |= {f"d{percent}_gy": volume.covering(percent) for percent in (98, 50, 2)}
         if deviations is not None:
             row["mean_voxel_sd_gy"] = float(deviations[index] / len(doses))
         if repair:
-            # The rate of the one exponential that has as much of its integral beyond the last scan.
-            weights, beyond = (
-                np.nan_to_num(_voxels_of(region, tia[name])).astype(float) for name in ("tia", "extrapolated")
-            )
-            rate = -np.log(weights @ beyond / weights.sum()) / last_scan
+            rate = _clearance(region, tia, last_scan)
             row |= {
                 "bed_gy": float(physics.biologically_effective(np.array(mean), rate, *repair)),
                 "effective_half_life_h": float(np.log(2) / rate),

@@ -68,6 +68,10 @@ class Engine:
                 "--scheduler", f"no dask scheduler answers at {address}. Start one, or check the address."
             ) from None
 
+    def reserve(self, size: float) -> None:
+        """Count something that must stay in memory, such as a mask."""
+        self._holdable -= size
+
     def _holds(self, size: float) -> bool:
         if fits := size <= self._holdable:
             self._holdable -= size

@@ -43,6 +43,7 @@ class Image(Generic[Timing]):
 
     def set_mask(self, engine: Engine, given: Array | None, weights: Array, *, gaps_allowed: bool) -> None:
         """Without a given mask, drop only background. `weights` sum the frames into one picture of the activity."""
+        engine.reserve(2 * self.grid.size)
         total, stride = engine.store((1, *self.grid.shape)), 2 * (self.grid.size // 600_000) + 1
         spread = []
         for slices in self._slabs():
@@ -53,13 +54,14 @@ class Image(Generic[Timing]):
                 known = np.isfinite(partial_curves)
                 summed[holes] = np.where(known.any(axis=0), weights @ np.where(known, partial_curves, 0), np.nan)
             total.write(0, slices.start, summed)
-            spread.append(summed.ravel()[::stride])
+            spread.append(summed.ravel()[::stride].copy())
         threshold = _background_level(np.concatenate(spread)) if given is None else -np.inf
-        self.mask, missing = np.empty(self.grid.shape, bool), np.empty(self.grid.shape, bool)
+        self.mask, missing = np.empty(self.grid.shape, bool), np.zeros(self.grid.shape, bool)
         for slices in total.piece_slices():
             summed, wanted = total.read(slices)[0], True if given is None else given[slices]
             finite = np.isfinite(summed)
-            self.mask[slices], missing[slices] = finite & (summed > threshold) & wanted, ~finite & wanted
+            self.mask[slices] = finite & (summed > threshold) & wanted
+            missing[slices][~finite & wanted] = True  # pages that stay zero take no memory
         self.missing = missing if missing.any() else None
         if not self.mask.any():
             raise InputError(self.source, "it has no activity inside the mask. Check the image and --mask.")
