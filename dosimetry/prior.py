@@ -49,7 +49,7 @@ class Prior:
     @classmethod
     def from_settings(cls, settings: dict[str, Any]) -> Self:
         _only(settings, {"format", "name", "noise", "curves"})
-        if settings.get("format", FORMAT) != FORMAT:
+        if str(settings.get("format", FORMAT)) != str(FORMAT):
             raise ModelError(
                 f"its format is {settings['format']!r}, and this release reads {FORMAT}. Update tracermap."
             )

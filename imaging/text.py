@@ -20,7 +20,8 @@ def read_bytes(path: Path, largest: int = LARGEST_BYTES) -> bytes:
 def read_text(path: Path, largest: int = LARGEST_BYTES) -> str:
     from charset_normalizer import from_bytes
 
-    match = from_bytes(read_bytes(path, largest), cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1).best()
+    matches = from_bytes(read_bytes(path, largest), cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1)
+    match = next((match for match in matches if match.encoding == "utf_8"), matches.best())
     if match is None:
         raise InputError(path, "it is not text. Save it as UTF-8.")
     return str(match)

@@ -47,7 +47,7 @@ def read_toml(path: Path) -> dict[str, Any]:
 def _from_file(path: Path, job: str, names: set[str]) -> dict[str, Any]:
     """Options stand at the top, or in a table named after the job. Paths count from the file's folder."""
     content = {key.lower().lstrip("-").replace("-", "_"): value for key, value in read_toml(path).items()}
-    if content.pop("format", FORMAT) != FORMAT:
+    if str(content.pop("format", FORMAT)) != str(FORMAT):
         raise InputError(path, f"its format is not {FORMAT}, which this release reads. Update tracermap.")
     if (written_for := content.pop("command", job)) != job and {job, written_for} != {"bids", "pet"}:
         raise InputError(path, f"it holds settings for tracermap {written_for}, not {job}. Use that command.")

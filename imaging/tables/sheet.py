@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 
@@ -17,7 +18,7 @@ from tracermap.imaging.archive import check_expansion
 from tracermap.imaging.errors import InputError, reading
 from tracermap.imaging.grid import Array
 from tracermap.imaging.text import LARGEST_BYTES, read_text
-from tracermap.imaging.units import parse_unit
+from tracermap.imaging.units import factor_to, parse_unit, split_quantity
 
 ENDINGS = (".tsv", ".csv", ".txt", ".tac", ".dft", ".bld", ".xlsx", ".xls", ".ods")
 _SPREADSHEETS = ENDINGS[-3:]
@@ -64,7 +65,7 @@ class Sheet:
         for index, cell in enumerate(column.cells):
             if cell.lower() in _MISSING:
                 continue
-            text = re.sub(r"(?<=\d) (?=\d{3}(?!\d))", "", cell.translate(_PLAIN_NUMBER)).strip()
+            text = re.sub(r"(?<=\d) (?=\d{3}(?!\d))", "", normalize("NFKC", cell).translate(_PLAIN_NUMBER)).strip()
             mark = _decimal_mark(text)
             if mark is None:
                 mark = self._unclear_mark(cell, index)
@@ -152,7 +153,7 @@ def split_text(path: Path) -> tuple[list[Row], str]:
         text = re.sub(r"[ \t]+(?=[\[(])", "", text).replace("\t", " ")
     with reading(path, "a table"):
         reader = csv.reader(io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True)
-        return [(reader.line_num, [cell.strip() for cell in row]) for row in reader], separator
+        return [(reader.line_num, [_cell_text(cell) for cell in row]) for row in reader], separator
 
 
 def _workbook(path: Path) -> list[tuple[list[Row], str]]:
@@ -185,7 +186,7 @@ def _check_extent(path: Path, archive: zipfile.ZipFile) -> None:
 def _cell_text(cell: Any) -> str:
     if isinstance(cell, float | np.floating):
         return repr(float(cell)).removesuffix(".0")
-    return "" if cell is None else str(cell).strip()
+    return "" if cell is None else " ".join(str(cell).replace("\0", "").split())
 
 
 def _from_memory(table: Any) -> Sheet:
@@ -215,10 +216,18 @@ def _column(title: str, cells: list[str], units: str = "") -> Column:
         name, units = found[1], found[2]
     elif parse_unit(title) and len(title) > 2 and not units:
         units = title if _is_suffix("", title) else ""
-    filled = [cell for cell in cells if cell.lower() not in _MISSING]
-    if not units and filled and all(cell.endswith("%") for cell in filled):
-        units = "%"
-    return Column(title, name, units.strip("[]() ") or None, cells)
+    units = units.strip("[]() -")
+    own = _unit_in_cells(cells)
+    if own and (own == "%" or _is_suffix(name, own)) and (not units or factor_to(units, own) == 1):
+        units, cells = own, [cell.removesuffix(own).strip() for cell in cells]
+    return Column(title, name, units or None, cells)
+
+
+def _unit_in_cells(cells: list[str]) -> str | None:
+    """What follows the number in every cell, as in 4 h or 62%."""
+    parts = [split_quantity(cell) for cell in cells[:100] if cell.lower() not in _MISSING]
+    endings = {part[1] if part else None for part in parts}
+    return endings.pop() if len(endings) == 1 else None
 
 
 def _is_unit(text: str, square: str | None) -> bool:

@@ -83,8 +83,10 @@ def read_therapy_table(
     dose = next((sheet.numbers(c) * factor for c in injection if (factor := factor_to(c.units, "MBq"))), None)
 
     rows: dict[str, list[int]] = {}
+    spellings: dict[str, str] = {}
     for index, parts in enumerate(zip(*(_filled_down(c.cells) for c in labels), strict=True) if labels else []):
-        rows.setdefault(" ".join(filter(None, parts)), []).append(index)
+        label = " ".join(filter(None, parts))
+        rows.setdefault(spellings.setdefault(label.casefold(), label), []).append(index)
     curves, notes = [], set[str]()
     for label, members in (rows or {"": list(range(len(sheet.lines)))}).items():
         for name, (values, measure) in readings.items():
@@ -245,7 +247,7 @@ class _Clock:
                 )
             if zero is None:
                 notes.add("No injection time was given, so each probe series counts from its own first reading.")
-                zero = min(filter(None, moments), default=None)
+                zero = min(filter(None, (self.moments[index] for index in members)), default=None)
             hours = np.array([(m - zero).total_seconds() / 3600 if m and zero else np.nan for m in moments])
         if len(wrong := np.flatnonzero(~((hours >= 0) & (hours < 24 * 400)))):
             cause = "has no time" if np.isnan(hours[wrong[0]]) else f"is {hours[wrong[0]]:.4g} h from the injection"

@@ -170,7 +170,9 @@ class Pooled(PetModel):
         block = max(self.study.sample, key=lambda block: block.curves.shape[1])
         own, variance, _ = self._coordinates(self._design(block.timing), block)
         noise = np.median(variance[own[0] >= np.median(own[0])]) / (1 if block.layout is None else 10)
-        return float(max(noise, 1e-8 * np.mean(self.study.mean_curve.value**2) + 1e-30))
+        # Without a floor, a noise-free image would discount all that blood volume and delay could explain.
+        floor = 1e-4 if block.layout is None else 3e-3
+        return float(max(noise, floor**2 * np.mean(self.study.mean_curve.value**2) + 1e-30))
 
     def _pooling(self, spacing_mm: tuple[float, float, float]) -> Pooling:
         fields = []

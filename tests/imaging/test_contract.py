@@ -5,6 +5,7 @@ import gzip
 import shutil
 from pathlib import Path
 
+import gdcm
 import nibabel
 import numpy as np
 import pytest
@@ -26,14 +27,6 @@ def encoded(syntax):
         return exports.save(files, path)
 
     return write
-
-
-def padded(path):
-    """The JPEG 2000 encoder wants larger pictures, and a lossless trip must not change them."""
-    files = exports.classic(np.pad(exports.VALUES, [(0, 0), (0, 0), (0, 33), (0, 32)]))
-    for dataset in files:
-        dataset.compress(uid.JPEG2000Lossless, generate_instance_uid=False)
-    return exports.save(files, path)
 
 
 WRITERS = make.EXPORTS | {
@@ -97,9 +90,21 @@ def test_garbled_bytes_never_give_a_traceback(source):
     assert refused
 
 
-def test_jpeg_2000(tmp_path):
-    values = read(padded(tmp_path / "j2k")).corrected().read()
-    assert values[..., :7, :8] == pytest.approx(exports.VALUES, rel=2e-4)
+@pytest.mark.parametrize("syntax", ["JPEG2000Lossless", "JPEGLSLossless", "JPEGLosslessProcess14_1"])
+def test_jpeg(syntax, tmp_path):
+    padded = np.pad(exports.VALUES, [(0, 0), (0, 0), (0, 57), (0, 56)])  # the encoders want larger pictures
+    for path in exports.save(exports.classic(padded), tmp_path).iterdir():
+        reader, change, writer = gdcm.ImageReader(), gdcm.ImageChangeTransferSyntax(), gdcm.ImageWriter()
+        reader.SetFileName(str(path))
+        assert reader.Read()
+        change.SetTransferSyntax(gdcm.TransferSyntax(getattr(gdcm.TransferSyntax, syntax)))
+        change.SetInput(reader.GetImage())
+        assert change.Change()
+        writer.SetFileName(str(path))
+        writer.SetFile(reader.GetFile())
+        writer.SetImage(change.GetOutput())
+        assert writer.Write()
+    assert read(tmp_path).corrected().read()[..., :7, :8] == pytest.approx(exports.VALUES, rel=2e-4)
 
 
 @pytest.mark.parametrize("name", make.EXPORTS)

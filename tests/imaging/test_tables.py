@@ -139,3 +139,14 @@ def test_quantities(text, target, value):
 def test_doubtful_quantities_are_refused(text, target):
     with pytest.raises(InputError, match="--option"):
         quantity(text, target, "--option")
+
+
+def test_a_missing_first_reading_does_not_move_time_zero(tmp_path):
+    path = written(tmp_path, "date,probe [cps]\n2024-03-01 10:00,\n2024-03-02 10:00,30\n2024-03-03 10:00,10\n")
+    assert read_therapy_table(path, None).curves[0].hours.tolist() == [24, 48]
+
+
+def test_names_in_any_script_or_spacing_and_units_in_cells(tmp_path):
+    path = written(tmp_path, "patient,time,kidney [MBq]\nТуву Тазале,4 h,9 MBq\nтуву\u00a0тазале,24 h,5 MBq\n")
+    (curve,) = read_therapy_table(path, None).curves
+    assert (curve.name, curve.hours.tolist(), curve.values.tolist()) == ("Туву Тазале", [4, 24], [9, 5])

@@ -45,8 +45,9 @@ def test_other_tracers_have_much_less_error_than_logan(tracer, delay_s, volume):
     assert ours["rmse"] <= 0.6 * logan["rmse"] and abs(ours["lesion bias"]) <= 12
 
 
-def test_no_bias_without_noise():
-    head = phantoms.head((30, 34, 26), noise=0, rates=TRACERS["slower"])
+@pytest.mark.parametrize(("seed", "rates"), [(0, TRACERS["slower"]), (22, BRAIN)])
+def test_no_bias_without_noise(seed, rates):
+    head = phantoms.head((36, 40, 30), seed=seed, noise=0, rates=rates)
     assert studies.score(head, mapped(head), "dv")["regional bias"] <= 2
 
 
