@@ -30,7 +30,7 @@ class Prediction:
 def predict(prototypes: Prototypes, noise: float, schedule: Schedule, readings: Array, decay_rate: float) -> Prediction:
     unit = prototypes.curves.select(np.s_[:, 0])  # type: ignore[arg-type]
     expected, anchored = unit(schedule.hours), schedule.kind is Kind.WHOLE_BODY
-    peak = np.maximum(expected.max(axis=0), 1e-300)
+    peak = np.maximum(expected.max(axis=0), 1e-30)
     errors = [
         (
             2 * np.log(max(_BACKGROUNDS.values()) / odds) if level == 1 else np.inf,
@@ -46,7 +46,9 @@ def predict(prototypes: Prototypes, noise: float, schedule: Schedule, readings: 
             w,
             w * expected,
             np.sum(w * expected**2, axis=0),
-            prior + np.log(prototypes.weight) + np.log(w).sum(0) / 2,
+            prior
+            + np.log(prototypes.weight if anchored else prototypes.weight_given(schedule.hours))
+            + np.log(w).sum(0) / 2,
         )
         for rarity, prior, w in errors
     ]
@@ -69,6 +71,9 @@ def predict(prototypes: Prototypes, noise: float, schedule: Schedule, readings: 
     table = np.concatenate(parts)
     chosen, probability, log_size, mean, variance, misfit = table[:, 3:].T
     curves = _with_integral(unit_curves(chosen, table[:, :3]).scaled(np.exp(log_size)), np.exp(mean), decay_rate)
+    if schedule.distinct == 1 and not anchored:  # a mean of curves through the one reading need not pass through it
+        curves = unit_curves(chosen, table[:, :3])
+        curves = curves.scaled(readings.mean(axis=0) / curves(schedule.hours[:1])[0])
     return Prediction(curves, np.sqrt(variance + 0.002**2), probability, misfit)
 
 

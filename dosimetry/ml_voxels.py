@@ -18,7 +18,7 @@ _SAMPLE = 4000
 _MISMATCHES = np.geomspace(0.004, 0.128, 11)
 _LOCAL_SD = 0.1
 """How much amplitude usually varies from a voxel to its like neighbours."""
-_SHAPE_SD = 0.04
+_SHAPE_SD = 0.048
 """How much a voxel's own shape moves its TIAc from what the shape of its neighbourhood gives."""
 
 
@@ -51,9 +51,11 @@ class VoxelPredictor:
         # Voxels are drawn in proportion to the root of their activity, so that empty space has little say.
         order = np.argsort(np.random.default_rng(0).exponential(size=len(shapes)) / shapes.size)
         shapes, cells = shapes.select(order[: min(_SAMPLE, len(shapes) // 2 + 1)]), self._design(hours)[1]
-        self.mismatch = best_mismatch([(cells, shapes)], prototypes.weight, _MISMATCHES)
-        learned = learn_weights(cells.likelihood(shapes, self.mismatch)[0], prototypes.weight, 100)
-        self.weights = 0.9 * learned + 0.1 * prototypes.weight
+        prior = prototypes.weight_given(hours)
+        # Only bright voxels show the model's error. In dim ones, noise cut off at zero would pass for it.
+        bright = shapes.select(np.flatnonzero(shapes.size >= np.quantile(shapes.size, 0.9)))
+        self.mismatch = best_mismatch([(cells, bright)], prior, _MISMATCHES)
+        self.weights = 0.9 * learn_weights(cells.likelihood(shapes, self.mismatch)[0], prior, 100) + 0.1 * prior
 
     def predict(self, block: Block[Schedule]) -> tuple[dict[str, Array], Array, Array]:
         """The values, the nearest cell's chi-square, and the denoised curves, for the layout's core."""

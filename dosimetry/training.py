@@ -52,6 +52,14 @@ class Prototypes:
         parameters[..., 0] = np.maximum(parameters[..., 0], np.log(decay_rate))
         return cls(arrays["curve_class"], arrays["weight"], parameters)
 
+    def weight_given(self, hours: Array) -> Array:
+        """The weights, given that something was measured at these times.
+
+        A curve that has all but gone by then would need a vast amplitude, and amplitudes are rarer the larger they are.
+        """
+        weight = self.weight * (self.curves(hours).max(axis=0).mean(axis=1) + 1e-30)
+        return np.asarray(weight / weight.sum())
+
     @property
     def curves(self) -> Exponentials:
         return unit_curves(self.curve_class[:, None], self.parameters)
@@ -73,8 +81,9 @@ def _train(prior: Prior, decay_rate: float, hours: Array, size: Size) -> Arrays:
             continue
         curves = unit_curves(np.array(family.curve_class), examples)
         readings = curves(hours)
+        seen = readings.max(axis=0) + 1e-300
         features = np.column_stack(
-            [np.arcsinh(readings / readings.max(axis=0) / 0.01).T, 3 * np.log(curves.integral())]
+            [np.arcsinh(readings / seen / 0.01).T, 3 * np.log(curves.integral()), np.log(seen + 0.003)]
         )
         count = int(np.clip(share * size.prototypes, 1, len(examples) // 4 + 1))
         # Sobol points are already spread evenly, so the first of them make a good start. One thread keeps sums exact.

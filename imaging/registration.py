@@ -97,18 +97,42 @@ def rigid(fixed: Picture, moving: Picture) -> Transform:
 
 
 def deformable(fixed: Picture, moving: Picture, start: Transform) -> Transform:
-    """A B-spline with knots about 60 mm apart, on top of a rigid transform. It is stiff, as emission images need."""
+    """A B-spline with knots about 60 mm apart, on top of a rigid transform. It is stiff, as emission images need.
+
+    Give it pictures of edges. On the activity itself it would warp organs to explain their change of contrast.
+    """
     import SimpleITK as sitk
 
     mesh = np.clip(np.round(np.array(fixed.grid.shape) * fixed.grid.spacing / 60), 2, 8).astype(int)
     spline = sitk.BSplineTransformInitializer(to_itk(fixed.values, fixed.grid), mesh[::-1].tolist())
-    method = _method(fixed, [1])
+    method = _method(Picture(np.abs(fixed.values), fixed.grid), [1])
+    method.SetMetricAsCorrelation()
     method.SetOptimizerAsLBFGSB(
         numberOfIterations=8, maximumNumberOfFunctionEvaluations=20, lowerBound=-20, upperBound=20
     )
     method.SetMovingInitialTransform(start)
     method.SetInitialTransform(spline, inPlace=True)
     return sitk.CompositeTransform([start, spline]) if _run(method, fixed, moving) else start
+
+
+def describe_transform(transform: Transform) -> list[list[list[float]]]:
+    """As plain numbers: the fixed and free parameters of the rigid part, and then of any B-spline."""
+    if transform is None:
+        return []
+    parts = [transform] if transform.IsLinear() else [transform.GetNthTransform(n) for n in range(2)]
+    return [[list(part.GetFixedParameters()), list(part.GetParameters())] for part in parts]
+
+
+def rebuild_transform(description: list[list[list[float]]]) -> Transform:
+    if not description:
+        return None
+    import SimpleITK as sitk
+
+    parts = [sitk.Euler3DTransform(), sitk.BSplineTransform(3)][: len(description)]
+    for part, (fixed, free) in zip(parts, description, strict=True):
+        part.SetFixedParameters(fixed)
+        part.SetParameters(free)
+    return parts[0] if len(parts) == 1 else sitk.CompositeTransform(parts)
 
 
 def _method(fixed: Picture, levels: list[int]) -> Any:

@@ -54,16 +54,17 @@ def resample(
 
     if transform is None and source.matches(target):
         return array
-    interpolator = {0: sitk.sitkNearestNeighbor, 1: sitk.sitkLinear, 3: sitk.sitkBSpline}[order]
-    image = sitk.Resample(
-        to_itk(array, source),
-        target.shape[::-1],
-        transform or sitk.Transform(),
-        interpolator,
-        *_itk_geometry(target),
-        outside,
-    )
-    return np.asarray(sitk.GetArrayFromImage(image))
+    origin, spacing, direction = _itk_geometry(target)
+    resampler = sitk.ResampleImageFilter()
+    resampler.SetNumberOfWorkUnits(1)  # the engine's workers are the only threads that should compute
+    resampler.SetInterpolator({0: sitk.sitkNearestNeighbor, 1: sitk.sitkLinear, 3: sitk.sitkBSpline}[order])
+    resampler.SetTransform(transform or sitk.Transform())
+    resampler.SetDefaultPixelValue(outside)
+    resampler.SetSize(target.shape[::-1])
+    resampler.SetOutputOrigin(origin)
+    resampler.SetOutputSpacing(spacing)
+    resampler.SetOutputDirection(direction)
+    return np.asarray(sitk.GetArrayFromImage(resampler.Execute(to_itk(array, source))))
 
 
 def resample_frame(

@@ -84,6 +84,13 @@ def number(sidecar: Sidecar, key: str, source: object) -> float | None:
     return None if values is None else float(values.flat[0])
 
 
+def blood_clock(sidecar: Sidecar, source: object) -> float:
+    """The injection on the clock of the study's blood files. Our own key keeps it where we have moved TimeZero."""
+    return (
+        number(sidecar, "BloodInjectionStart" if "BloodInjectionStart" in sidecar else "InjectionStart", source) or 0.0
+    )
+
+
 def injected_activity(sidecar: Sidecar, source: object) -> float | None:
     factor = factor_to(str(sidecar.get("InjectedRadioactivityUnits")), "Bq")
     value = number(sidecar, "InjectedRadioactivity", source)

@@ -68,8 +68,8 @@ class Tracker:
 
     def sharpened(self, fixed: Picture, moving: Picture, pose: Array) -> Array:
         """A pose that is right to a voxel or so, made precise."""
-        template = _detail(fixed, 1)
-        return self._refined(_detail(moving, 1), template.values, pose, cautious=False, grid=template.grid)
+        template, detail = matching_details(fixed, moving, 0.5)
+        return self._refined(detail, template.values, pose, cautious=False, grid=template.grid)
 
     def _aligned(self, detail: Picture, pose: Array, grid: Grid | None = None) -> Array:
         return resample(detail.values, detail.grid, grid or detail.grid, 1, np.nan, self.transform(pose))
@@ -116,10 +116,18 @@ class Tracker:
         return steps.sum(axis=1), np.linalg.norm(steps, axis=1)
 
 
-def _detail(picture: Picture, scale: int) -> Picture:
+def matching_details(fixed: Picture, moving: Picture, sigma: float) -> tuple[Picture, Picture]:
+    """Detail of one size in millimetres, whatever the two grids. `sigma` counts the coarser one's voxels."""
+    millimetres = sigma * max(np.mean(fixed.grid.spacing), np.mean(moving.grid.spacing))
+    return _detail(fixed, 1, millimetres / np.array(fixed.grid.spacing)), _detail(
+        moving, 1, millimetres / np.array(moving.grid.spacing)
+    )
+
+
+def _detail(picture: Picture, scale: int, sigma: Array | float = 0.5) -> Picture:
     values = bin_volume(picture.values, (scale,) * 3)
     values /= np.abs(values).mean() + np.float32(1e-30)
-    fine, coarse = (gaussian_filter(values, sigma, mode="nearest", truncate=2.5) for sigma in (0.5, 1))
+    fine, coarse = (gaussian_filter(values, width, mode="nearest", truncate=2.5) for width in (sigma, 2 * sigma))
     return Picture(fine - coarse, picture.grid.binned((scale,) * 3))
 
 

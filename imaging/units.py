@@ -25,7 +25,7 @@ _SPELLINGS: dict[str, dict[str, float]] = {
     "volume": {"ml cc ccm cm3": 1, "l": 1e3, "ul mm3": 1e-3},
     "mass": {"g": 1e-3, "kg": 1, "lb lbs": 0.45359237},
     "dose": {"gy": 1, "cgy": 1e-2, "mgy": 1e-3, "ugy": 1e-6},
-    "equivalent dose": {"sv": 1e6, "msv": 1e3, "usv": 1, "nsv": 1e-3},
+    "equivalent dose": {"sv": 1e6, "msv": 1e3, "usv": 1, "nsv": 1e-3, "mrem mr": 10, "urem ur": 0.01},
     "counts": {"count counts cnts cts": 1},
     "count rate": {"cps": 1, "kcps": 1e3, "cpm": 1 / 60},
     "injected": {"fia": 1, "%ia %id": 0.01},

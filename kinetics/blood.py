@@ -9,34 +9,11 @@ import numpy as np
 from tracermap.kinetics.curve import Curve
 from tracermap.kinetics.model import Array, ModelError
 from tracermap.kinetics.parent_fraction import ParentFraction, fit_parent_fraction
+from tracermap.kinetics.recording import Recording, Samples, averaged, screened
 
-Samples = tuple[Array, Array]
-"""Times and values."""
-
-_AUTOSAMPLER_STEP = 2.5 / 60
-_AUTOSAMPLER_SAMPLES = 60
 _LEAST_COVERAGE = 1 / 3
-
-
-@dataclass(frozen=True)
-class Recording:
-    """One file of decay-corrected samples, in any order. A missing cell is NaN."""
-
-    time: Array
-    columns: dict[str, Array]
-    """Any of `plasma`, `whole_blood`, `parent_fraction` and `aif`, the finished input."""
-    dispersion: float = 0.0
-    """The time constant of an autosampler's tubing, where its effect is still in the data."""
-
-    def samples(self, column: str) -> Samples:
-        values = self.columns.get(column, np.full(len(self.time), np.nan))
-        known = np.isfinite(values) & np.isfinite(self.time)
-        return _averaged(self.time[known], values[known], self.time[known])
-
-    @property
-    def is_continuous(self) -> bool:
-        steps = np.diff(np.unique(self.time))
-        return len(steps) >= _AUTOSAMPLER_SAMPLES and np.median(steps) <= _AUTOSAMPLER_STEP
+_LONGEST_RISE = 0.75
+"""Minutes. A bolus can come and go in a longer gap."""
 
 
 @dataclass(frozen=True)
@@ -57,9 +34,10 @@ def build_input(
     recordings: Sequence[Recording], scan_end: float, plasma_ratio: float | None = None, *, straight_aif: bool = False
 ) -> BloodInput:
     """Merge the recordings into curves that last until `scan_end`. `straight_aif` joins a finished input by lines."""
+    recordings, warnings = screened(recordings)
     merged = {name: _merged(recordings, name) for name in ("aif", "plasma", "whole_blood", "parent_fraction")}
     samples = {name: pair for name, pair in merged.items() if len(pair[0])}
-    notes, warnings, parent = [], [], None
+    notes, parent = [], None
     if any(recording.dispersion for recording in recordings):
         notes.append("Dispersion in the autosampler was removed.")
     if "aif" in samples:
@@ -74,9 +52,14 @@ def build_input(
         f"The input's samples were joined {'by straight lines' if straight else 'smoothly, without overshoot'}."
     )
     if "aif" not in samples and "parent_fraction" in samples:
-        parent = fit_parent_fraction(*samples["parent_fraction"])
+        parent = fit_parent_fraction(*samples["parent_fraction"], scan_end)
         plasma = Curve(total.time, total.value * parent(total.time))
         notes.append(f"The parent fraction was described by the {parent.model} model.")
+        if np.ptp(np.r_[1, parent.fraction]) > 0.1 and (not parent.parameters or parent.time[-1] < scan_end / 2):
+            warnings.append(
+                f"The parent fraction rests on {len(parent.time)} sample(s), up to {parent.time[-1]:.0f} min. "
+                "DV depends on it."
+            )
     elif "aif" not in samples:
         warnings.append("The blood has no parent fraction, so all plasma activity counts as unmetabolised tracer.")
     if measured[0][-1] < 0.9 * scan_end:
@@ -84,11 +67,6 @@ def build_input(
     if "whole_blood" not in samples:
         notes.append("No whole blood was given, so plasma stands in for it in the blood-volume term.")
     return BloodInput(plasma, _whole_blood(samples, total), samples, parent, tuple(notes), tuple(warnings))
-
-
-def _averaged(time: Array, value: Array, group: Array) -> Samples:
-    _, index, count = np.unique(group, return_inverse=True, return_counts=True)
-    return np.bincount(index, time) / count, np.bincount(index, value) / count
 
 
 def _merged(recordings: Sequence[Recording], column: str) -> Samples:
@@ -99,16 +77,8 @@ def _merged(recordings: Sequence[Recording], column: str) -> Samples:
     value = np.concatenate([v for r, t, v in parts if not r.is_continuous or len(t) == 1] + [np.empty(0)])
     for dense_time, dense_value in dense:
         shared = (time >= dense_time[0]) & (time <= dense_time[-1])
-        steady = shared & (time > dense_time[np.argmax(dense_value)] + 1) & (value > 0)
-        if steady.any():
-            ratio = np.median(np.interp(time[steady], dense_time, dense_value) / value[steady])
-            if not 1 / 3 < ratio < 3:
-                raise ModelError(
-                    f"where they overlap, the autosampler reads {ratio:.3g} times the manual samples. "
-                    "Check the units of both files."
-                )
         time, value = np.r_[time[~shared], dense_time], np.r_[value[~shared], dense_value]
-    return _averaged(time, value, time)
+    return averaged(time, value, time)
 
 
 def _undispersed(time: Array, value: Array, dispersion: float) -> Samples:
@@ -118,7 +88,7 @@ def _undispersed(time: Array, value: Array, dispersion: float) -> Samples:
     if settled <= 0:
         return time, value
     steps = settled + np.floor(np.log(np.maximum(time, settled) / settled) / 0.03)
-    return _averaged(time, value, np.where(time < settled, time, steps))
+    return averaged(time, value, np.where(time < settled, time, steps))
 
 
 def _plasma(recordings: Sequence[Recording], samples: dict[str, Samples], given_ratio: float | None) -> Samples:
@@ -144,7 +114,7 @@ def _plasma(recordings: Sequence[Recording], samples: dict[str, Samples], given_
     paired = _merged(tubes, "whole_blood") if tubes else (blood_time, blood)
     ratio = given_ratio or _ratio((time, plasma), paired if len(paired[0]) else (blood_time, blood), blood_time[extra])
     both = np.r_[time, blood_time[extra]]
-    return _averaged(both, np.r_[plasma, blood[extra] * ratio], both)
+    return averaged(both, np.r_[plasma, blood[extra] * ratio], both)
 
 
 def _ratio(top: Samples, bottom: Samples, at: Array) -> Array:
@@ -176,9 +146,10 @@ def _continuous(samples: Samples, end: float, *, straight: bool = False) -> Curv
             f"the blood ends at {time[-1]:.3g} min and the scan at {end:.3g} min, too far to extrapolate. "
             "Check the time column's unit, add the manual samples with another --blood, or shorten the scan with --end."
         )
-    if time[0] > 2 and np.argmax(value) == 0:
+    peak = int(np.argmax(value))
+    if time[peak] - (time[peak - 1] if peak else 0) > _LONGEST_RISE and value[:peak].max(initial=0) < 0.2 * value[peak]:
         raise ModelError(
-            f"the first sample, at {time[0]:.3g} min, is the highest, so the peak was missed. "
+            f"the highest sample, at {time[peak]:.3g} min, has no rise before it, so the peak was missed. "
             "Check the time column's unit, or add the early samples with another --blood."
         )
     if time[0] > 0:

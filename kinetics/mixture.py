@@ -117,15 +117,17 @@ class Cells:
         return noise, _average(self.table, cost, unit, noise, kept)
 
 
-def best_mismatch(parts: list[tuple[Cells, Shapes]], weights: Array, candidates: Array) -> float:
-    """The least mismatch that the curves do not speak against. The worst tenth of them have no say."""
+def best_mismatch(parts: list[tuple[Cells, Shapes]], weights: Array, candidates: Array, ignored: float = 0.1) -> float:
+    """The least mismatch that the curves do not speak against. The worst `ignored` share of them has no say."""
     evidence = np.zeros(len(candidates))
     for cells, shapes in parts:
         some = shapes.first(max(128 // len(parts), 16))
         for index, mismatch in enumerate(candidates if len(some) else []):
             likelihood, scale = cells.likelihood(some, mismatch)
             each = np.log(weights.astype(np.float32) @ likelihood + 1e-30) + scale
-            evidence[index] += np.sum(np.maximum(each, np.quantile(each, 0.1, method="lower")))
+            evidence[index] += np.sum(
+                np.maximum(each, np.quantile(each, ignored, method="higher" if len(each) > 3 else "lower"))
+            )
     return float(candidates[np.argmax(evidence >= evidence.max() - 1.5)])
 
 

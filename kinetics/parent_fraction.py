@@ -41,17 +41,27 @@ class ParentFraction:
 
     def __call__(self, time: Array) -> Array:
         if self.model not in _SHAPES:
-            unstarted = self.time[0] > 0
+            unstarted = int(self.time[0] > 0)
             return np.asarray(np.interp(time, np.r_[[0][:unstarted], self.time], np.r_[[1][:unstarted], self.fraction]))
         *shape, initial = self.parameters
         return initial * _SHAPES[self.model][0](np.maximum(time, 0), *shape)
 
 
-def fit_parent_fraction(time: Array, fraction: Array) -> ParentFraction:
+def fit_parent_fraction(time: Array, fraction: Array, scan_end: float) -> ParentFraction:
     if fraction.max() > 1.2 or fraction.min() < -0.05:
         raise ModelError(
             f"the parent fraction runs from {fraction.min():g} to {fraction.max():g}, not within 0 to 1. "
             "If it is in percent, write [%] after the column's name."
+        )
+    if np.any(fraction - np.minimum.accumulate(fraction) > 0.25) or np.any((fraction[:-1] == 0) & (fraction[1:] > 0.1)):
+        raise ModelError(
+            "the parent fraction rises with time. Give the parent's share, not the metabolites', and leave missing "
+            "cells empty."
+        )
+    if time[-1] < scan_end / 5 and fraction.min() < 0.9:
+        raise ModelError(
+            f"the parent fraction ends at {time[-1]:.3g} min and the scan at {scan_end:.3g} min. "
+            "Add later samples, or check the unit: times are seconds unless stated, as in time [min]."
         )
     if len(time) < _FEWEST_TO_FIT or np.ptp(fraction) == 0:
         return ParentFraction(time, fraction)

@@ -66,13 +66,16 @@ def choose_shape(reference: Array, convolve: Response, curves: Array) -> Referen
     for shape in candidates:
         bases = unit_curves(reference, convolve, rates, shape)
         best = solve(Form.SUM, rates, bases, curves).or_else(solve(Form.SINGLE, rates, bases, curves))
-        misfit.append(np.mean(best.rss / size))
+        misfit.append(best.rss / size)
         log_dvr.append(np.log(np.maximum(best.amplitudes.sum(axis=0), 1e-3)))
     # The reference's errors are common to all curves, so together they count for little more than one would.
     scatter = np.array(misfit) + _LEAST_SCATTER**2
+    # Tissue that no shape explains is fed by another input, such as metabolites in the scalp, and has no say.
+    alike = scatter.min(axis=0) <= 6 * np.median(scatter.min(axis=0))
+    scatter, dvrs = scatter[:, alike].mean(axis=1), np.array(log_dvr)[:, alike]
     weight = (scatter.min() / scatter) ** (_FREEDOM / 2)
     weight /= weight.sum()
-    distance = np.mean(np.abs(np.array(log_dvr)[:, None] - np.array(log_dvr)), axis=2) @ weight + 1e-6
+    distance = np.mean(np.abs(dvrs[:, None] - dvrs), axis=2) @ weight + 1e-6
     likely = np.flatnonzero(weight >= 0.3 * weight.max())
     central = likely[np.argmin(distance[likely])]
     weight *= candidates[:, 2] < _NEARLY_ONE_TISSUE

@@ -28,8 +28,11 @@ class ShapePrior:
     irreversible: bool
 
 
-def model_mismatch(parts: list[Part], boxes: Boxes) -> float:
-    return best_mismatch([(make(boxes), shapes) for make, shapes in parts], boxes.weight, _MISMATCHES)
+def model_mismatch(parts: list[Part], boxes: Boxes, *, image: bool = False) -> float:
+    """Up to half of an image may be scalp, bone or vessels, which say nothing of how well the model suits the organ."""
+    return best_mismatch(
+        [(make(boxes), shapes) for make, shapes in parts], boxes.weight, _MISMATCHES, 0.6 if image else 0.1
+    )
 
 
 def learn_prior(parts: list[Part], scan_end: float, mismatch: float, model_error: float, *, image: bool) -> ShapePrior:

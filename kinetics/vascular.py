@@ -54,6 +54,19 @@ def _volume(tissue: Array, vessels: Array, target: Array, freedom: int) -> float
     return float(minimize_scalar(cost, bounds=(0, 0.5), options={"xatol": 3e-4}).x)
 
 
+def check_clocks(typical: Block[Frames], blood: BloodInput) -> None:
+    """Stop where the tissue fills a minute or more before the bolus, or stays empty long after it."""
+    frames, curve, plasma = typical.timing, typical.curves.mean(axis=1), blood.plasma
+    bolus = plasma.time[np.argmax(plasma.value >= plasma.value.max() / 2)]
+    level = curve[frames.start < max(bolus, frames.start[0]) + 10].max()
+    early, late = curve[frames.end < bolus - 1], curve[(frames.start > bolus + 1.5) & (frames.end < bolus + 4)]
+    if level > 0 and (early.max(initial=0) > 0.3 * level or late.min(initial=level) < 0.03 * level):
+        raise ModelError(
+            f"the bolus passes at {bolus * 60:.0f} s, over a minute from when the tissue fills, so their clocks "
+            "disagree. Check the injection time, or give --delay."
+        )
+
+
 def check_scale(typical: Block[Frames], blood: BloodInput) -> None:
     """Stop where tissue and blood are so far apart that K1 or DV would be impossible."""
     frames = typical.timing
@@ -66,5 +79,5 @@ def check_scale(typical: Block[Frames], blood: BloodInput) -> None:
     # Tissue over delivered tracer cannot exceed K1, and tissue over plasma approaches DV.
     k1 = float(np.max(curve[arrived] / delivered[arrived]))
     dv = float(frames.duration @ curve / (frames.duration @ blood.plasma.means(frames)))
-    if k1 > 6 or dv > 300 or dv < 0.02 or (k1 < 0.002 and frames.start[0] < 3):
+    if k1 > 4 or dv > 300 or dv < 0.02 or (k1 < 0.002 and frames.start[0] < 3):
         raise ModelError(f"tissue and blood imply an impossible K1 of {k1:.3g} mL/cm³/min and DV of {dv:.3g} mL/cm³.")

@@ -1,6 +1,9 @@
 """`dose`: absorbed dose, its histograms and its regional figures, from a result of `tia`."""
 
+import os
 from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -11,20 +14,21 @@ from tracermap.imaging import nifti
 from tracermap.imaging.errors import InputError
 from tracermap.imaging.grid import Array, Grid
 from tracermap.imaging.load import load_ct, load_scans
-from tracermap.imaging.regions import Region, union
+from tracermap.imaging.masks import split_choice
+from tracermap.imaging.regions import Region
 from tracermap.imaging.resample import resample_frame
 from tracermap.imaging.series import Series
 from tracermap.imaging.sidecar import read_sidecars
 from tracermap.imaging.tables.write import Row
 from tracermap.imaging.units import factor_to, quantity
-from tracermap.imaging.voxels import InMemory, Scaled, Store, Voxels, staged
-from tracermap.kinetics.model import Quantity, Status
+from tracermap.imaging.voxels import Scaled, Store, Voxels, staged
+from tracermap.kinetics.model import Quantity
 from tracermap.pipelines.engine import Engine
 from tracermap.pipelines.options import DoseOptions
 from tracermap.pipelines.record import Record
 from tracermap.pipelines.result import Map, Result, blaming, deliver, dicom_source, load_result
-from tracermap.pipelines.settings import require
-from tracermap.pipelines.sources import open_mask
+from tracermap.pipelines.settings import anchored, require
+from tracermap.pipelines.tia.drawn import Placement, regions_and_mask, unknown_voxels
 from tracermap.pipelines.voxelwise import region_sums
 
 if TYPE_CHECKING:
@@ -57,8 +61,9 @@ def compute(options: DoseOptions, engine: Engine) -> Result:
     result = Result(record, [], grid, dicom_source=dicom_source(options, _first_scan(tia, options)))
     record.patients |= {result.dicom_source.patient} if result.dicom_source else set()
     repair = _repair(options)
-    regions = [] if options.regions is None else open_mask(record, "regions", options.regions, grid).regions
-    mask = None if options.mask is None else union(open_mask(record, "mask", options.mask, grid).regions, grid.shape)
+    placements = [Placement.restored(each) for each in tia.record.results["placements"]]
+    regions, mask = regions_and_mask(_with_regions_of(tia, options), placements, record)
+    unknown = partial(unknown_voxels, tia=tia.record)
 
     with blaming(source):
         deposit, reach = _local(record) if options.kernel is None else _by_kernel(options, grid, record)
@@ -78,7 +83,7 @@ def compute(options: DoseOptions, engine: Engine) -> Result:
             slices = slice(first, min(first + (depth if reach else 8), grid.shape[0]))
             around = slice(max(first - reach, 0), slices.stop + reach)
             gray = deposit(voxels.read_frame(0, around))[first - around.start :][: slices.stop - first]
-            gray[_unknown(layers["status"].read_frame(0, slices))] = np.nan
+            gray[unknown(layers["status"].read_frame(0, slices))] = np.nan
             if density is not None:
                 gray *= physics.SOFT_TISSUE / physics.density(density.read_frame(0, slices))
             store.write(0, first, gray if mask is None else np.where(mask[slices], gray, np.nan))
@@ -87,7 +92,10 @@ def compute(options: DoseOptions, engine: Engine) -> Result:
     if not regions:
         fitted = np.concatenate([np.isfinite(values) for *_, values in layers["tia"].pieces()])
         regions = [Region.of("mask", 1, fitted if mask is None else mask)]
-    _tabulate(result, regions, layers, repair, tia.record.results["scans"][-1]["time_h"], mask)
+    known = engine.store((1, *grid.shape), np.uint8)
+    for _, first, codes in layers["status"].pieces():
+        known.write(0, first, ~unknown(codes) & (True if mask is None else mask[first : first + len(codes)]))
+    _tabulate(result, regions, layers | {"known": known}, repair, placements[-1].hours)
 
     def page(result: Result) -> "Page":
         from tracermap.pipelines.report.therapy import dose_page
@@ -98,9 +106,17 @@ def compute(options: DoseOptions, engine: Engine) -> Result:
     return result
 
 
-def _unknown(status: Array) -> Array:
-    """Voxels whose TIA is not known. Outside the mask and without signal it is known to be next to nothing."""
-    return np.isin(status, [s for s in Status if not s.has_value and s not in (Status.OUTSIDE_MASK, Status.NO_SIGNAL)])
+def _with_regions_of(tia: Result, options: DoseOptions) -> DoseOptions:
+    """Without regions of its own, dose takes those of tia, if their file is still there."""
+    earlier, drawn_on = (tia.record.settings.get(name, {}).get("value") for name in ("regions", "regions_on"))
+    given = anchored("regions", options.regions, Path())
+    if (
+        earlier
+        and (given is None or (isinstance(given, str) and given == earlier))
+        and os.path.exists(split_choice(earlier)[0])
+    ):
+        return replace(options, regions=earlier, regions_on=options.regions_on or drawn_on)
+    return options
 
 
 def _local(record: Record) -> tuple[Callable[[Array], Array], int]:
@@ -169,12 +185,24 @@ def _density(options: DoseOptions, grid: Grid, engine: Engine, record: Record) -
     record.add_input("ct", ct.files)
     resample_frame(engine.stage(ct.voxels), 0, ct.grid, grid, None, store, 0, spline=False)
     covered = sum(np.count_nonzero(np.isfinite(values)) for *_, values in store.pieces()) / grid.size
+    if min(np.nanmin(values, initial=np.inf) for *_, values in store.pieces()) > -200 and _is_mostly_dense(store):
+        raise InputError(
+            ct.source, "it has no air, and its tissue is near 1000, so it is not in HU. Subtract its offset."
+        )
     if not covered:
         raise InputError(ct.source, "it lies outside the TIA map. Give the CT of the first scan.")
     record.step(
         f"Density came from the CT, but not below {physics.LEAST_DENSITY} g/mL, and was that of soft tissue outside it."
     )
     return store
+
+
+def _is_mostly_dense(hounsfield: Voxels) -> bool:
+    counts = [
+        np.histogram(values[np.isfinite(values)], [-200, 100, 800, 1300])[0] for *_, values in hounsfield.pieces()
+    ]
+    soft, _, dense = np.sum(counts, axis=0)
+    return bool(dense > 0.05 * soft)
 
 
 def _first_scan(tia: Result, options: DoseOptions) -> Series | None:
@@ -205,11 +233,11 @@ def _parts(region: Region, *layers: Voxels) -> Iterator[list[Array]]:
             yield [region.values(layer.read_frame(0, slices), slices.start) for layer in layers]
 
 
-def _sorted_doses(region: Region, dose: Voxels, status: Voxels, mask: Array | None) -> Array:
+def _sorted_doses(region: Region, dose: Voxels, known: Voxels) -> Array:
     doses, count = np.empty(region.size, np.float32), 0
-    for values, codes, *wanted in _parts(region, dose, status, *([] if mask is None else [InMemory(mask[None])])):
-        known = np.nan_to_num(values[~_unknown(codes) & (wanted[0] > 0 if wanted else True)])
-        doses[count : count + len(known)], count = known, count + len(known)
+    for values, is_known in _parts(region, dose, known):
+        kept = np.nan_to_num(values[is_known > 0])
+        doses[count : count + len(kept)], count = kept, count + len(kept)
     doses[:count].sort()
     return doses[:count]
 
@@ -224,9 +252,8 @@ def _clearance(region: Region, tia: dict[str, Voxels], last_scan: float) -> floa
 
 
 def _tabulate(
-    result: Result, regions: list[Region], tia: dict[str, Voxels], repair: tuple[float, float] | None, last_scan: float,
-    mask: Array | None,
-) -> None:  # fmt: skip
+    result: Result, regions: list[Region], tia: dict[str, Voxels], repair: tuple[float, float] | None, last_scan: float
+) -> None:
     assert result.grid is not None
     record, dose = result.record, result.layers["dose"].voxels
     if repair and "extrapolated" not in tia:
@@ -238,16 +265,16 @@ def _tabulate(
     deviations = region_sums(result.layers["dose_sd"].voxels, regions)[0][0] if "dose_sd" in result.layers else None
     histograms = {"dose_gy": levels}
     for index, region in enumerate(regions):
-        doses = _sorted_doses(region, dose, tia["status"], mask)
+        doses = _sorted_doses(region, dose, tia["known"])
         row: Row = {"region": region.name, "volume_ml": region.size * result.grid.voxel_ml}
         result.table.append(row)
-        if not len(doses):
-            continue
         if len(doses) < 0.98 * region.size:
             record.warn(
                 f"{region.name} has a dose in only {len(doses) / region.size:.0%} of its voxels; "
                 "its figures are of those."
             )
+        if not len(doses):
+            continue
         volume, mean = physics.DoseVolume(doses), float(doses.mean(dtype=float))
         row |= {"mean_dose_gy": mean, "gy_per_gbq": mean / record.results["injected_mbq"] * 1000}
         row |= {f"d{percent}_gy": volume.covering(percent) for percent in (98, 50, 2)}

@@ -12,7 +12,7 @@ from tracermap.imaging import nifti
 from tracermap.imaging.errors import InputError
 from tracermap.imaging.masks import read_mask
 from tracermap.imaging.series import SUV, Series
-from tracermap.imaging.sidecar import Sidecar, describe_timeline, stem
+from tracermap.imaging.sidecar import Sidecar, blood_clock, describe_timeline, stem
 from tracermap.imaging.tables.write import Row, write_rows
 from tracermap.imaging.timeline import Decay
 from tracermap.imaging.voxels import scaled, staged
@@ -115,6 +115,8 @@ def _in_units(series: Series, suv: bool) -> Series:
 
 def _sidecar(series: Series, zero: float | None = None) -> Sidecar:
     sidecar = {"Units": "g/mL" if series.units == SUV else series.units, **describe_timeline(series.timeline, zero)}
+    if (clock := blood_clock(series.sidecar, series.source)) != sidecar.get("InjectionStart", 0) and series.sidecar:
+        sidecar["BloodInjectionStart"] = clock
     if series.modality:
         sidecar["Modality"] = series.modality
     if series.units == SUV:

@@ -127,11 +127,17 @@ class TherapyModelling:
     prior: Source = None
     """A TOML file of the curves to expect, in place of the built-in one."""
     kind: Literal["auto", "whole-body", "organ"] = "auto"
-    """What a table's curves are of. auto takes probe readings, and fractions that start near 1, as whole-body."""
+    """What a table's curves are of. auto goes by the name; else a probe's, or one that starts near 1, is whole-body."""
     unweighted: bool = False
     """Give every reading the same weight in the classical fits."""
     date_order: Literal["dmy", "mdy"] | None = None
     """How to read dates such as 01/02/2024."""
+
+
+@dataclass(kw_only=True)
+class MappingScans(Mapping):
+    regions_on: int | None = None
+    """Which scan, counting from 1 in the order given, the mask and regions were drawn on, if they do not tell."""
 
 
 @dataclass
@@ -150,7 +156,7 @@ class PetOptions(Mapping, ReadingFrames, PetModelling):
 
 
 @dataclass
-class TiaOptions(Mapping, Reading, TherapyModelling):
+class TiaOptions(MappingScans, Reading, TherapyModelling):
     """Map time-integrated activity from serial SPECT, or fit a table of probe or organ readings."""
 
     source: Sources = None
@@ -164,12 +170,10 @@ class TiaOptions(Mapping, Reading, TherapyModelling):
     """Each scan's time since injection, in the order given, such as 4h,24h,96h."""
     ct: Sources = None
     """Each scan's CT, to register through. Repeat it, in the order of the scans."""
-    regions_on: int | None = None
-    """Which scan, counting from 1 in the order given, the mask and regions were drawn on, if they do not tell."""
 
 
 @dataclass
-class DoseOptions(Mapping):
+class DoseOptions(MappingScans):
     """Turn a result of tia into absorbed dose."""
 
     dataset: Annotated[Source, Parameter(name="TIA_OUT")] = None

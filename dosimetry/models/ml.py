@@ -77,7 +77,10 @@ class Learned(TherapyModel):
                 without = [predict(Schedule(schedule.hours[k], schedule.kind), curve[k]).misfit[0] for k in trials]
                 kept = trials[np.argmin(without)] if min(without) < min(usual, misfit / 5) else kept
             found, residual = self._weighted_fit(schedule.hours, curve, kept, noise)
-            if too_slow[index] or misfit > min(2.5 * usual, max(residual + _CLEARLY_BETTER, 4 * residual)):
+            # A free fit that explains the readings no better has only fewer restraints to offer.
+            if too_slow[index] or misfit > max(
+                residual + _CLEARLY_BETTER, (2 if misfit > 2.5 * usual else 4) * residual
+            ):
                 outside[index] = True
                 for name, value in values.items():
                     value[index] = found.get(name, [np.nan])[0]

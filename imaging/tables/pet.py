@@ -21,12 +21,13 @@ _START = ("frame_start", "start", "framestart", "start_time", "frametimesstart",
 _END = ("frame_end", "end", "frameend", "end_time")
 _DURATION = ("frame_duration", "duration", "frameduration")
 _NOT_REGIONS = {*_START, *_END, *_DURATION, "frame_mid", "mid", "mid_time", "time", "frame", "weight", "weights"}
+_NOT_REGIONS |= {"times", "midtime", "mid_times", "frame_time", "durations", "starttime", "endtime"}
 _TIME = ("time", "sample_time", "t")
 _BLOOD = {
     "aif": ("aif", "parent_plasma"),
     "plasma": ("plasma_radioactivity", "plasma"),
     "whole_blood": ("whole_blood_radioactivity", "whole_blood", "wholeblood", "blood"),
-    "parent_fraction": ("metabolite_parent_fraction", "parent_fraction"),
+    "parent_fraction": ("metabolite_parent_fraction", "parent_fraction", "parentfraction", "parent", "intact"),
 }
 
 
@@ -51,6 +52,9 @@ class BloodTable:
     units: str
     sidecar: Sidecar
     files: list[Path]
+    injection: float | None
+    """On its own clock, where it says so."""
+    unused: list[str]
 
 
 def read_frames(source: Any) -> tuple[Array, Array]:
@@ -114,7 +118,7 @@ def read_blood(source: Any, units: str | None = None) -> BloodTable:
             continue
         stated = stated_units(column, sidecar)
         if name == "parent_fraction":
-            columns[name] = values * (factor_to(stated, "1") or 1)
+            columns[name] = values * (factor_to(stated or "%" * ("%" in column.title), "1") or 1)
             continue
         used = units or stated or sidecar.get("Units") or ""
         if (factor := factor_to(str(used), "Bq/mL")) is None:
@@ -131,7 +135,13 @@ def read_blood(source: Any, units: str | None = None) -> BloodTable:
     untimed = np.isnan(seconds) & np.isfinite(list(columns.values())).any(axis=0)
     if untimed.any():
         raise sheet.error(int(np.argmax(untimed)), "a sample has no time. Give it one, or delete the row.")
-    return BloodTable(sheet.source, seconds, columns, used, sidecar, sheet.files + files)
+    stated_zero = sheet.find("injection_start")
+    injection = (
+        None if stated_zero is None else float(np.nan_to_num(_seconds(sheet, stated_zero, stated_zero.units)[0]))
+    )
+    known = {*_TIME, *(key for keys in _BLOOD.values() for key in keys)}
+    unused = [column.name for column in sheet.columns if column.key not in known]
+    return BloodTable(sheet.source, seconds, columns, used, sidecar, sheet.files + files, injection, unused)
 
 
 def dispersion_constant(blood: BloodTable, image_sidecar: Sidecar) -> float | None:
@@ -173,6 +183,12 @@ def _limits(sheet: Sheet, sidecar: Sidecar) -> tuple[Array, Array]:
     last = _seconds(sheet, length, stated_units(length, sidecar) or units) + (0 if end else first)
     if not np.all(last > first):
         raise sheet.error(int(np.argmin(last > first)), "the frame has no times, or ends before it starts. Correct it.")
+    if units is None and len(first) > 5 and last.max() <= 300 and np.min(last - first) <= 1:
+        raise InputError(
+            sheet.source,
+            f"read as seconds, its frames end after {last.max():g} s. "
+            "State their unit, as in frame_start [min] or [s].",
+        )
     return first, last
 
 

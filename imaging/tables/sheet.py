@@ -8,6 +8,7 @@ import zipfile
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import accumulate
 from pathlib import Path
 from typing import Any
 from unicodedata import normalize
@@ -43,6 +44,11 @@ class Column:
     @cached_property
     def key(self) -> str:
         return key_of(self.name)
+
+    @property
+    def filled_down(self) -> list[str]:
+        """Merged or dittoed cells repeat the one above."""
+        return list(accumulate(self.cells, lambda above, cell: cell or above, initial=""))[1:]
 
 
 @dataclass

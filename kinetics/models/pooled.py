@@ -25,6 +25,8 @@ _VOLUME_SD, _DELAY_SD = 0.01, 1.5 / 60
 """How much blood volume and arrival time vary from place to place."""
 _SHORT_SCAN = 25.0
 """A scan that ends sooner cannot rule out a slow component, so only curves that have all but settled get a value."""
+_LEAST_SEEN = 1 / 3
+"""Of DVR, by the end of the scan. Without blood, a slower tracer cannot be told from an irreversible one."""
 _UNUSUAL_MISFIT, _POOR_MISFIT = 30.0, 80.0
 _WIDEST_DOUBT = 0.5
 
@@ -79,11 +81,11 @@ class Pooled(PetModel):
             sample = self._measure_sample()
         # Partial volume and the grid of shapes make even an ideal study miss the model by this much.
         floor = 0.003 if study.blood else 0.005
-        self.mismatch = model_mismatch(self._parts(sample), Boxes.broad())
+        self.mismatch = model_mismatch(self._parts(sample), Boxes.broad(), image=layout is not None)
         self.model_error = float(np.sqrt(max(self.mismatch**2 - (1.4 * floor) ** 2, 0)))
         if self.model_error:
             sample = self._measure_sample()
-            self.mismatch = model_mismatch(self._parts(sample), Boxes.broad())
+            self.mismatch = model_mismatch(self._parts(sample), Boxes.broad(), image=layout is not None)
             self.mismatch += min(self.mismatch, 2 * self.model_error)
         if layout is not None or study.blood is None:
             self.mismatch = max(self.mismatch, 0.0022 if study.blood else floor)
@@ -107,13 +109,13 @@ class Pooled(PetModel):
         seen, k1, trapped = posterior.traits
         doubt = posterior.log_variance + self.reference.doubt**2
         if block.layout is not None:  # a voxel's own shape is not quite its neighbourhood's
-            doubt += (0.02 + 0.07 * (1 - seen)) ** 2
+            doubt += (0.02 + 0.085 * (1 - seen)) ** 2
         name = self.study.target.name
         values = {name: value, f"{name}_sd": value * np.sqrt(doubt + amplitude_variance)}
         if self.study.blood:
             values["k1"] = amplitude * k1
         fit = Fit.of(values, fitted).flag(silent, Status.NO_SIGNAL)
-        too_short = (seen < 0.9) & (block.timing.end[-1] < _SHORT_SCAN)
+        too_short = seen < (0.9 if block.timing.end[-1] < _SHORT_SCAN else 0 if self.study.blood else _LEAST_SEEN)
         fit.flag(
             (trapped > (0.02 if self.prior.irreversible else 0.4)) | (doubt > _WIDEST_DOUBT**2) | too_short,
             Status.UNDETERMINED,
@@ -136,7 +138,7 @@ class Pooled(PetModel):
         boxes = refined(self.prior.every, design.cells, shapes, 0.0 if self.mismatch < 0.003 else self.mismatch)
         cells, mismatch = design.cells(boxes), self.mismatch
         if len(boxes) > len(self.prior.every) and self.pooling is None and self.study.blood:
-            mismatch = model_mismatch([(lambda _: cells, shapes)], boxes)
+            mismatch = min(mismatch, model_mismatch([(lambda _: cells, shapes)], boxes))
         curves = shape_curves(boxes.centre, response(design.unit_curves))
         curves /= np.maximum(curves @ design.space.signal[0], 1e-12)[:, None]
         groups = [shapes.select(slice(first, first + 512)) for first in range(0, len(shapes), 512)]
@@ -196,16 +198,20 @@ class Pooled(PetModel):
     def _measure_sample(self) -> list[tuple[Frames, Shapes]]:
         """Bright curves from all over the study, in random order, in the coordinates as they now stand."""
         self._designs.clear()
-        parts = [(block.timing, self._measure(block)[1]) for block in self.study.sample]
-        amplitudes = np.concatenate([shapes.coordinates[0] for _, shapes in parts])
-        dimmest = max(0.3 * np.quantile(amplitudes, 0.8), 0) if self.pooling else 0
-        bright = np.count_nonzero(amplitudes > dimmest)
-        if not bright:
+        blocks = self.study.sample
+        measured = [self._measure(block)[1] for block in blocks]
+        bright = [shapes.coordinates[0] > 0 for shapes in measured]
+        if self.pooling:  # scalp and bone may be bright late, but take up little at first
+            early = [block.curves[: len(block.curves) // 2].mean(axis=0) for block in blocks]
+            for levels in ([shapes.coordinates[0] for shapes in measured], early):
+                dimmest = 0.3 * np.quantile(np.concatenate(levels), 0.8)
+                bright = [chosen & (level > dimmest) for chosen, level in zip(bright, levels, strict=True)]
+        if not (count := sum(map(np.count_nonzero, bright))):
             raise ModelError("none of its curves rises above zero. Check the mask and the units.")
         sample = []
-        for frames, shapes in parts:
-            chosen = np.random.default_rng(0).permutation(np.flatnonzero(shapes.coordinates[0] > dimmest))
-            sample.append((frames, shapes.select(chosen[: 1 + _SAMPLE * len(chosen) // bright])))
+        for block, shapes, chosen in zip(blocks, measured, bright, strict=True):
+            order = np.random.default_rng(0).permutation(np.flatnonzero(chosen))
+            sample.append((block.timing, shapes.select(order[: 1 + _SAMPLE * len(order) // count])))
         return [part for part in sample if len(part[1])]
 
     def _parts(self, sample: list[tuple[Frames, Shapes]]) -> list[Part]:

@@ -6,15 +6,16 @@ import numpy as np
 
 from tracermap.imaging.errors import InputError
 from tracermap.imaging.grid import Array
-from tracermap.imaging.sidecar import number, read_timeline
+from tracermap.imaging.sidecar import blood_clock, read_timeline
 from tracermap.imaging.tables.pet import BloodTable, dispersion_constant, read_blood
 from tracermap.imaging.tables.write import Row
 from tracermap.imaging.timeline import Decay, Facts
 from tracermap.imaging.units import factor_to, quantity, split_quantity
-from tracermap.kinetics.blood import BloodInput, Recording, build_input
+from tracermap.kinetics.blood import BloodInput, build_input
 from tracermap.kinetics.model import ModelError
+from tracermap.kinetics.recording import Recording
 from tracermap.kinetics.study import PetModel, Study
-from tracermap.kinetics.vascular import check_scale, estimate_delay_and_volume
+from tracermap.kinetics.vascular import check_clocks, check_scale, estimate_delay_and_volume
 from tracermap.pipelines.options import PetOptions
 from tracermap.pipelines.pet.data import PetData
 from tracermap.pipelines.record import Record
@@ -43,6 +44,7 @@ class Arterial:
         }
         if arrived.parent_fraction is not None:
             columns["metabolite_parent_fraction"] = arrived.parent_fraction(time - self.delay)
+        columns["injection_start [s]"] = 0 * time
         return [dict(zip(columns, values, strict=True)) for values in zip(*columns.values(), strict=True)]
 
 
@@ -50,11 +52,21 @@ def prepare_blood(options: PetOptions, data: PetData, record: Record, model: typ
     tables = [read_blood(source, options.blood_units) for source in options.blood]
     names = ", ".join(table.source for table in tables)
     zero = _clock_offset(tables, data, record)
-    recordings = [_recording(table, zero, options, data, record) for table in tables]
+    recordings = [
+        _recording(table, zero if table.injection is None else table.injection, options, data, record)
+        for table in tables
+    ]
     with blaming(names):
         blood = build_input(recordings, data.end, options.plasma_ratio, straight_aif=model.straight_aif)
     record.set("blood_units", tables[0].units, "given" if options.blood_units else "read")
     record.warn(*blood.warnings)
+    if not blood.samples.keys() & {"aif", "parent_fraction"} and (
+        unused := [name for table in tables for name in table.unused]
+    ):
+        record.warn(
+            f"These blood columns were not used: {', '.join(unused[:10])}. "
+            "Name a parent fraction metabolite_parent_fraction."
+        )
     record.step("The arterial input was integrated exactly over each frame.")
     for note in blood.notes:
         record.step(note)
@@ -67,6 +79,9 @@ def prepare_blood(options: PetOptions, data: PetData, record: Record, model: typ
         )
 
     typical = Study(data.sample).typical
+    if options.delay in (None, "auto"):
+        with blaming(names):
+            check_clocks(typical, blood)
     try:
         check_scale(typical, blood)
     except ModelError as error:
@@ -111,8 +126,9 @@ def _volume(text: str | None) -> float | None:
 
 def _clock_offset(tables: list[BloodTable], data: PetData, record: Record) -> float:
     """The injection on the blood's clock: BIDS counts from TimeZero, and other tables from injection."""
-    injection = number(data.sidecar, "InjectionStart", data.source) or 0.0
-    if not injection:
+    injection = blood_clock(data.sidecar, data.source)
+    tables = [table for table in tables if table.injection is None]
+    if not injection or not tables:
         return 0.0
     rises = [
         table.seconds[values >= np.nanmax(values) / 2].min()

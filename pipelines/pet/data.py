@@ -18,10 +18,11 @@ from tracermap.imaging.tables.pet import CurveTable, read_curves, read_frames
 from tracermap.imaging.tables.sheet import is_table
 from tracermap.imaging.timeline import Timeline
 from tracermap.imaging.units import factor_to, quantity
-from tracermap.imaging.voxels import Gathered
+from tracermap.imaging.voxels import Gathered, Voxels, scaled
 from tracermap.kinetics.frames import TOLERANCE, Frames
 from tracermap.kinetics.model import Block
 from tracermap.pipelines.engine import Engine
+from tracermap.pipelines.gaps import emptied, slice_totals
 from tracermap.pipelines.options import PetOptions
 from tracermap.pipelines.pet.motion import Motion, correct_motion
 from tracermap.pipelines.record import Record
@@ -112,6 +113,9 @@ def _from_table(table: CurveTable, options: PetOptions, record: Record, needs_un
     if frames.weight is not None and not (frames.weight.min() >= 0 and np.count_nonzero(frames.weight) > 1):
         raise InputError(source, "its weight column is negative or empty. Correct it, or remove it.")
     values, groups = values[kept], []
+    if (lost := emptied(values)).any():
+        values[lost] = np.nan
+        record.warn(f"{lost.sum()} cells are exactly zero after tracer has arrived, and were taken as missing.")
     patterns, pattern_of = np.unique(np.isfinite(values), axis=1, return_inverse=True)
     for index, known in enumerate(patterns.T):
         if known.any():
@@ -128,19 +132,23 @@ def _from_table(table: CurveTable, options: PetOptions, record: Record, needs_un
         record.step("The table's curves were taken to be decay-corrected to injection, as is the convention.")
     reference = None
     if options.reference is not None:
-        columns = [Region(name, number, (), np.empty(0)) for number, name in enumerate(table.names, start=1)]
-        curve = values[:, [column.label - 1 for column in choose(columns, str(options.reference), source)]].mean(axis=1)
+        columns = [Region(name, -1, (), np.empty(0)) for name in table.names]
+        curve = values[
+            :, [table.names.index(column.name) for column in choose(columns, str(options.reference), source)]
+        ].mean(axis=1)
         reference = Block(curve[np.isfinite(curve), None], frames.select(np.isfinite(curve)))
     sample = sorted((group.block for group in groups), key=lambda block: -block.curves.size)[:1]
+    if (filled := np.any(sample[0].curves > 0, axis=0)).any():
+        sample = [sample[0].having(sample[0].curves[:, filled])]
     return PetData(source, timeline, table.sidecar, stated[0] or "", table.names, groups, sample, reference)
 
 
 def _from_image(series: Series, options: PetOptions, engine: Engine, record: Record) -> PetData:
     start, end = series.timeline.since_injection()
-    kept, voxels = _kept_frames(options, end.max(axis=1), series.source), series.corrected()
-    if len(kept) < len(start):
-        voxels, start, end = Gathered([(voxels, frame) for frame in kept]), start[kept], end[kept]
     note_series(record, series)
+    kept = _kept_frames(options, end.max(axis=1), series.source)
+    voxels, filled = _without_empty_parts(engine.stage(_only(series.corrected(), kept)), record)
+    start, end = start[kept[filled]], end[kept[filled]]
     grid = series.grid
     regions = [] if options.regions is None else open_mask(record, "regions", options.regions, grid).regions
     mask = None if options.mask is None else union(open_mask(record, "mask", options.mask, grid).regions, grid.shape)
@@ -154,7 +162,7 @@ def _from_image(series: Series, options: PetOptions, engine: Engine, record: Rec
     segments = [Segment(slice(a, b), _frames(start[:, a], end[:, a], series.timeline)) for a, b in pairwise(edges)]
     if len(segments) > 1:
         record.step(f"Each of {len(segments)} groups of slices was fitted with its own frame times.")
-    image = Image(series.source, grid, engine.stage(voxels), segments, np.empty(0))
+    image = Image(series.source, grid, voxels, segments, np.empty(0))
     motion = correct_motion(image, options.motion, engine, record)
     image.set_mask(engine, mask, segments[0].timing.duration, gaps_allowed=False)
     regions = regions or [Region.of("mask", 1, image.mask), *([reference] if reference else [])]
@@ -172,6 +180,27 @@ def _from_image(series: Series, options: PetOptions, engine: Engine, record: Rec
         regions,
         reference,
         motion,
+    )
+
+
+def _only(voxels: Voxels, frames: Array) -> Voxels:
+    return voxels if len(frames) == voxels.shape[0] else Gathered([(voxels, frame) for frame in frames.tolist()])
+
+
+def _without_empty_parts(voxels: Voxels, record: Record) -> tuple[Voxels, Array]:
+    """An empty frame is dropped, and the kept ones are returned. A slice that is empty in a frame gets no value."""
+    totals = slice_totals(voxels)
+    dropped = emptied(totals.sum(axis=1, keepdims=True), risen=0)[:, 0]
+    middle = slice(len(totals[0]) // 2, len(totals[0]) // 2 + 1)
+    for frame in np.flatnonzero(~totals.any(axis=1) & totals.any()).tolist():
+        dropped[frame] |= np.isnan(voxels.read_frame(frame, middle)).all()
+    lost = emptied(totals) & ~dropped[:, None]
+    if dropped.any():
+        record.warn(f"Frame {', '.join(map(str, np.flatnonzero(dropped) + 1))} holds nothing, and was left out.")
+    if lost.any():
+        record.warn(f"{np.count_nonzero(lost.any(axis=0))} slices are empty in some frames, so they have no values.")
+    return _only(scaled(voxels, np.where(lost.any(axis=0), np.nan, 1)), np.flatnonzero(~dropped)), np.flatnonzero(
+        ~dropped
     )
 
 

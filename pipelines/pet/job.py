@@ -36,6 +36,7 @@ from tracermap.pipelines.voxelwise import region_sums
 if TYPE_CHECKING:
     from tracermap.pipelines.report.page import Page
 
+_LARGE_MODEL_ERROR = 0.04
 _UNITS_OF_SETTINGS = {"t_star": "min", "k2_ref": "/min", "reference_k5_plus_k6": "/min"}
 
 
@@ -106,6 +107,10 @@ def _record_model(record: Record, model: PetModel, options: PetOptions) -> None:
         if getattr(options, name, "auto") == "auto":
             units = _UNITS_OF_SETTINGS.get(name)
             record.set(name, f"{value:.4g}{units}" if units else value, "estimated")
+    if (error := model.estimated.get("model_error", 0)) > _LARGE_MODEL_ERROR:
+        record.warn(
+            f"The curves miss the model by about {error:.0%}. Check the input, the timing and the fits in the report."
+        )
     for name in ("t_star", "k2_ref"):
         if name in model.estimated:
             record.step(f"{'t*' if name == 't_star' else 'k2′'} was {record.settings[name]['value']}.")

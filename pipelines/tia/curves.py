@@ -1,5 +1,6 @@
 """Therapy curves, of a table or of an image's regions, and their rows in `regions.tsv`."""
 
+import re
 from collections import defaultdict
 from dataclasses import dataclass
 from typing import Any
@@ -25,6 +26,8 @@ from tracermap.pipelines.result import status_columns
 
 _LATEST_FIRST_READING = 6.0
 """Hours. By then much may have been excreted, so a first reading no longer stands for all that was injected."""
+_WHOLE_BODY = re.compile(r"(whole|total)[ _-]?body|\bwb\b", re.IGNORECASE)
+_ORGAN = re.compile(r"liver|thyroid|kidney|spleen|lung|lesion|tumou?r|lobe|remainder|remnant", re.IGNORECASE)
 _USUAL_NOISE = 0.05
 _PARAMETERS = (
     "effective_half_life_h",
@@ -46,6 +49,10 @@ class Curve:
     per_ml: bool = False
     activity: float | None = None
     """Injected MBq."""
+
+    def is_impossible(self, integral: float, decay_rate: float) -> bool:
+        """More decays than were injected, beyond any error of calibration."""
+        return self.is_fraction and not self.per_ml and integral * decay_rate > 1.3
 
     @property
     def units(self) -> str:
@@ -107,13 +114,24 @@ def _curve(read: TherapyCurve, kind: str, timeline: Timeline, record: Record) ->
             source,
             f"{read.name!r} holds {values.max():.3g} times the injected activity. Check its units and --activity.",
         )
-    whole = is_fraction and not per_ml and (kind == "whole-body" or (kind == "auto" and (probe or values[0] > 0.75)))
+    whole = (
+        is_fraction
+        and not per_ml
+        and (kind == "whole-body" or (kind == "auto" and (probe or _is_whole_body(read, values[0]))))
+    )
     if kind == "whole-body" and not whole:
         raise InputError("--kind", "a whole-body curve must be a fraction of the injected activity. Give --activity.")
     # Exactly 1 with others that scatter means that the user has scaled to the first reading.
     relative = probe or (values[0] == 1 and hours[0] <= _LATEST_FIRST_READING)
     schedule = Schedule(hours, Kind.ORGAN if not whole else Kind.RELATIVE if relative else Kind.WHOLE_BODY)
     return Curve(read.name, schedule, values, is_fraction, per_ml, read.activity)
+
+
+def _is_whole_body(read: TherapyCurve, first: float) -> bool:
+    """By its name if that tells, and otherwise by holding nearly everything soon after the injection."""
+    if _WHOLE_BODY.search(read.name) or _ORGAN.search(read.name):
+        return not _ORGAN.search(read.name)
+    return bool(first > 0.75 and read.hours[0] <= _LATEST_FIRST_READING)
 
 
 def blocks_of(curves: list[Curve]) -> list[tuple[list[int], Block[Schedule]]]:
@@ -136,6 +154,9 @@ def fit_curves(model: TherapyModel, curves: list[Curve], *, deviations: bool = T
         if deviations and "tiac_sd" not in fit.values:
             fit.values |= _deviation(model, block, fit.values)
         for column, index in enumerate(members):
+            if curves[index].is_impossible(fit.values["tiac"][column], model.study.decay_rate):
+                results[index] = {"status": Status.NOT_PHYSICAL}
+                continue
             results[index] = {name: float(values[column]) for name, values in fit.values.items()} | {
                 "status": fit.status[column]
             }

@@ -10,7 +10,7 @@ import numpy as np
 from tracermap.dosimetry.registry import METHODS
 from tracermap.dosimetry.study import Schedule, Study, TherapyModel
 from tracermap.imaging.errors import InputError
-from tracermap.imaging.regions import Region, union
+from tracermap.imaging.regions import Region
 from tracermap.imaging.tables.sheet import is_table
 from tracermap.imaging.timeline import Timeline
 from tracermap.imaging.voxels import Scaled, Voxels
@@ -31,7 +31,8 @@ from tracermap.pipelines.result import (
 from tracermap.pipelines.settings import require
 from tracermap.pipelines.sources import refuse_for_table
 from tracermap.pipelines.tia.curves import Curve, blocks_of, fit_curves, row_of, table_curves
-from tracermap.pipelines.tia.scans import Scan, align, drawn_regions, read_scans
+from tracermap.pipelines.tia.drawn import regions_and_mask, unknown_voxels
+from tracermap.pipelines.tia.scans import Scan, align, read_scans
 from tracermap.pipelines.tia.trained import open_model, parse_times
 from tracermap.pipelines.voxelwise import Image, Segment, region_sums
 
@@ -41,6 +42,7 @@ if TYPE_CHECKING:
 TIA = Quantity("tia", "MBq*h/mL", "TIA")
 _MOST_UNSEEN = 0.05
 """Of a region's voxels. With more outside a scan, that scan gives the region no reading."""
+_WHOLE = "field of view"
 _MOSTLY_EXTRAPOLATED = 0.5
 
 
@@ -79,19 +81,12 @@ def compute(options: TiaOptions, engine: Engine) -> Result:
         row_of(curve, fit, options.method) for curve, fit in zip(analysis.curves, analysis.fits, strict=True)
     ]
     if analysis.image is not None:
-        sums, volume = region_sums(result.layers["tiac"].voxels, analysis.regions)[0][0], analysis.image.grid.voxel_ml
-        for row, region, total in zip(result.table, analysis.regions, sums, strict=True):
-            status = {name: row.pop(name) for name in ("status", "status_text")}
-            row |= {
-                "tiac_voxel_sum_h": total * volume if region.size else np.nan,
-                "volume_ml": region.size * volume,
-            } | status
+        _add_voxel_sums(result, analysis.regions, analysis.image.grid.voxel_ml)
     count_statuses(record, "curves", np.bincount([row["status"] for row in result.table], minlength=2))
     if uncertain := [row["region"] for row in result.table if row.get("extrapolated", 0) > _MOSTLY_EXTRAPOLATED]:
         record.warn(
             f"Over half of the integral lies beyond the last reading for {len(uncertain)} curve(s), such as "
-            f"{uncertain[0]}. "
-            "A later reading would settle it."
+            f"{uncertain[0]}. A later reading would settle it."
         )
 
     def page(result: Result) -> "Page":
@@ -101,6 +96,19 @@ def compute(options: TiaOptions, engine: Engine) -> Result:
 
     result.page = page
     return result
+
+
+def _add_voxel_sums(result: Result, regions: list[Region], voxel_ml: float) -> None:
+    """A sum that misses many of its voxels would pass for a low TIAc, so there is none."""
+    status, unknown = result.layers["status"].voxels, np.zeros(len(regions))
+    for _, first, codes in status.pieces():
+        lost = unknown_voxels(codes, result.record)
+        unknown += [np.count_nonzero(region.values(lost, first)) for region in regions] if lost.any() else 0
+    totals = region_sums(result.layers["tiac"].voxels, regions)[0][0] * voxel_ml
+    for row, region, total, lacking in zip(result.table, regions, totals, unknown, strict=True):
+        last = {name: row.pop(name) for name in ("status", "status_text")}
+        complete = lacking < _MOST_UNSEEN * region.size or region.name == _WHOLE
+        row |= {"tiac_voxel_sum_h": total if complete else np.nan, "volume_ml": region.size * voxel_ml} | last
 
 
 def _prepare(sample: list[Block[Schedule]], timeline: Timeline, options: TiaOptions, record: Record) -> TherapyModel:
@@ -118,6 +126,10 @@ def _prepare(sample: list[Block[Schedule]], timeline: Timeline, options: TiaOpti
         record.set(name if name != "prior" else "prior_used", value, "estimated" if name != "prior" else "read")
     record.results["nuclide"] = timeline.nuclide
     record.step(model.summary, model.citation)
+    if "microspheres" in model.estimated.get("prior", "") and min(block.timing.distinct for block in sample) == 1:
+        record.warn(
+            "With one reading, Y-90 was taken to stay in place, as microspheres do. For another agent give a --prior."
+        )
     return model
 
 
@@ -137,8 +149,9 @@ def _from_scans(options: TiaOptions, engine: Engine, result: Result) -> Analysis
     grid, activity = first.grid, first.series.injected_activity() / 1e6
     result.grid, result.dicom_source = grid, dicom_source(options, first.series)
     stack = align(scans, options, engine, record)
-    regions = [] if options.regions is None else drawn_regions("regions", scans, options, record)
-    mask = None if options.mask is None else union(drawn_regions("mask", scans, options, record), grid.shape)
+    placements = [scan.placement for scan in scans]
+    regions, mask = regions_and_mask(options, placements, record)
+    record.results["placements"] = [placement.stored() for placement in placements]
 
     image = Image(first.series.source, grid, stack, [Segment(slice(0, grid.shape[0]), schedule)], np.empty(0))
     fractions = np.array([scan.fraction for scan in scans])
@@ -153,7 +166,7 @@ def _from_scans(options: TiaOptions, engine: Engine, result: Result) -> Analysis
         regions = regions or [Region.of("mask", 1, image.mask)]
         readings = _region_fractions(stack, regions, grid.voxel_ml)
     else:
-        whole = Region("field of view", 1, tuple(slice(0, n) for n in grid.shape), np.broadcast_to(True, grid.shape))
+        whole = Region(_WHOLE, 1, tuple(slice(0, n) for n in grid.shape), np.broadcast_to(True, grid.shape))
         regions, readings = [whole], fractions[:, None]
     known = np.isfinite(readings)
     curves = [

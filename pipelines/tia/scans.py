@@ -10,19 +10,19 @@ import numpy as np
 from tracermap.imaging.errors import InputError
 from tracermap.imaging.grid import Grid
 from tracermap.imaging.load import load_ct, load_scans
-from tracermap.imaging.masks import read_mask
 from tracermap.imaging.overrides import set_times
-from tracermap.imaging.regions import Region
 from tracermap.imaging.registration import SIMPLEITK, Picture, deformable, displacement, rigid, similarity
 from tracermap.imaging.resample import Transform, resample_frame
 from tracermap.imaging.series import Series, require_same_injection
 from tracermap.imaging.timeline import Decay
-from tracermap.imaging.tracking import Tracker
+from tracermap.imaging.tracking import Tracker, matching_details
 from tracermap.imaging.voxels import Store, Voxels, scaled
 from tracermap.pipelines.engine import Engine
+from tracermap.pipelines.gaps import slice_totals
 from tracermap.pipelines.options import TiaOptions
 from tracermap.pipelines.record import Record
-from tracermap.pipelines.sources import as_image, note_series, open_mask, overrides_of
+from tracermap.pipelines.sources import as_image, note_series, overrides_of
+from tracermap.pipelines.tia.drawn import Placement, frame_key
 from tracermap.pipelines.tia.trained import parse_times
 
 _MOST_SCANS = 64
@@ -49,6 +49,11 @@ class Scan:
     @property
     def grid(self) -> Grid:
         return self.series.grid
+
+    @property
+    def placement(self) -> Placement:
+        frame = frame_key(_frame_of_reference(self.series))
+        return Placement(self.hours, self.given_as, self.grid, frame, self.transform)
 
 
 def read_scans(options: TiaOptions, engine: Engine, record: Record) -> list[Scan]:
@@ -103,9 +108,7 @@ def _scans_of(series: Series, engine: Engine, before: int) -> list[Scan]:
     present = to_becquerel * timeline.to_injection() * np.exp(-timeline.decay_rate * seconds)[:, None]
     voxels = scaled(series.voxels, present / series.injected_activity())
     voxels = voxels if voxels.seekable else engine.stage(voxels)
-    totals = np.zeros(len(seconds))
-    for frame, _, values in voxels.pieces():
-        totals[frame] += values.sum(dtype=float, where=np.isfinite(values)) * series.grid.voxel_ml
+    totals = slice_totals(voxels).sum(axis=1) * series.grid.voxel_ml
     return [
         Scan(series, voxels, f, max(float(seconds[f]), 0) / 3600, before + f + 1, float(totals[f]))
         for f in range(len(seconds))
@@ -137,10 +140,15 @@ def align(scans: list[Scan], options: TiaOptions, engine: Engine, record: Record
         for n, s in enumerate(scans)
     ]
     list(engine.map(moves, "Resampling", task_bytes=150e6, here=True))
+    # A scan that was padded to a common grid has whole slices of zeros where the others have activity.
+    totals = slice_totals(stack)
+    padded = (totals == 0) & (totals / (totals.max(axis=1, keepdims=True) + 1e-300) > 0.02).any(axis=0)
+    for index, z in np.argwhere(padded).tolist():
+        stack.write(index, z, np.full((1, *first.grid.shape[1:]), np.nan, np.float32))
     for index, scan in enumerate(scans):
         if not any(np.isfinite(stack.read_frame(index, slices)).any() for slices in stack.piece_slices()):
             raise InputError(
-                scan.series.source, "it does not overlap the first scan. Let it be registered, with --register rigid."
+                scan.series.source, "it is empty where the first scan lies. Check it, or use --register rigid."
             )
     return stack
 
@@ -195,32 +203,9 @@ def _register(scan: Scan, sharp_fixed: Picture, sharp_moving: Picture, kind: str
             "yourself and use --register off.",
         )
     if kind == "deformable":
-        bent = deformable(fixed, moving, transform)
-        if (correlation := similarity(fixed, moving, bent)[0]) > scan.correlation:
-            transform, scan.correlation = bent, correlation
+        edges = matching_details(sharp_fixed, sharp_moving, 0.9)
+        bent = deformable(*edges, transform)
+        if similarity(*edges, bent)[0] > similarity(*edges, transform)[0] + _CORRELATION_SLACK:
+            transform, scan.correlation = bent, similarity(fixed, moving, bent)[0]
     scan.shift_mm = displacement(transform, fixed.body)
     scan.transform = transform if scan.shift_mm > _STILL * min(scan.grid.spacing) else None
-
-
-def drawn_regions(role: str, scans: list[Scan], options: TiaOptions, record: Record) -> list[Region]:
-    """Regions on the first scan's grid, carried there from the scan that they were drawn on."""
-    source, first = getattr(options, role), scans[0]
-    if options.regions_on is not None:
-        scan = next((scan for scan in scans if scan.given_as == options.regions_on), None)
-        if scan is None:
-            raise InputError(
-                "--regions-on", f"there are only {len(scans)} scans. Count them from 1, in the order given."
-            )
-    else:
-        probe = read_mask(source, first.grid, allow_empty=True)
-        same_frame = [
-            s for s in scans if probe.frame_of_reference and _frame_of_reference(s.series) == probe.frame_of_reference
-        ]
-        scan = (same_frame or [s for s in scans if probe.grid and probe.grid.matches(s.grid)] or scans)[0]
-    regions = open_mask(record, role, source, scan.grid).regions
-    record.set(f"{role}_drawn_on", f"the scan at {scan.hours:.2f} h", "given" if options.regions_on else "read")
-    if scan is first:
-        return regions
-    return [
-        Region.resampled(r.name, r.label, r.inside, scan.grid.crop(r.box), first.grid, scan.transform) for r in regions
-    ]

@@ -150,3 +150,19 @@ def test_real_kidneys_agree_with_a_refit_of_the_published_model(data):
         )[0]
         found = tracermap.tia({"time [h]": hours, "kidney [MBq]": mbq}, nuclide="Lu-177").table[0]["tia_mbq_h"]
         assert found == pytest.approx(c * (1 / ke - 1 / ka), rel=0.08)
+
+
+@pytest.mark.parametrize(
+    ("nuclide", "hours", "half_life", "tolerance"),
+    [("Y-90", 2, 64.1, 0.01), ("I-131", 168, 130, 0.1), ("Lu-177", 96, 55, 0.1)],
+)
+def test_one_reading_of_an_organ_that_holds_most_of_the_activity(nuclide, hours, half_life, tolerance):
+    row = tracermap.tia(
+        {"time [h]": [hours], "liver [FIA]": [0.8 * 0.5 ** (hours / half_life)]}, nuclide=nuclide
+    ).table[0]
+    assert row["tiac_h"] == pytest.approx(0.8 * half_life / LN2, rel=tolerance)
+
+
+def test_a_reading_at_injection_alone_has_a_wide_deviation():
+    row = organ([0.02], [0.0])
+    assert row["tiac_sd_h"] > 0.4 * row["tiac_h"] > 0

@@ -150,3 +150,15 @@ def test_names_in_any_script_or_spacing_and_units_in_cells(tmp_path):
     path = written(tmp_path, "patient,time,kidney [MBq]\nТуву Тазале,4 h,9 MBq\nтуву\u00a0тазале,24 h,5 MBq\n")
     (curve,) = read_therapy_table(path, None).curves
     assert (curve.name, curve.hours.tolist(), curve.values.tolist()) == ("Туву Тазале", [4, 24], [9, 5])
+
+
+def test_background_and_injection_belong_to_their_patient(tmp_path):
+    header = "patient,organ,time [h],activity [MBq],background [MBq],injected [MBq]\n"
+    path = written(tmp_path, f"{header}A,liver,4,90,10,7400\nA,spleen,4,50,,\nB,liver,24:30,70,,\n")
+    found = [(curve.hours[0], curve.values[0], curve.activity) for curve in read_therapy_table(path, None).curves]
+    assert found == [(4, 80, 7400), (4, 40, 7400), (24.5, 70, None)]
+
+
+def test_a_probe_that_changes_its_distance_is_refused(tmp_path):
+    with pytest.raises(InputError, match="distance changes"):
+        read_therapy_table(written(tmp_path, "time [h],rate [mR/h],distance [m]\n0,20,2\n24,30,1\n"), None)

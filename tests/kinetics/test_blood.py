@@ -29,7 +29,7 @@ def fit(blood, **options):
 )
 def test_aicc_finds_the_parent_fractions_model(model, shape):
     minutes = np.array([1.0, 2, 4, 7, 10, 20, 30, 45, 60, 90])
-    found = fit_parent_fraction(minutes, shape(minutes))
+    found = fit_parent_fraction(minutes, shape(minutes), 90)
     assert found.model == model and found(np.array([15.0, 75])) == pytest.approx(shape(np.array([15.0, 75])), rel=1e-3)
 
 
@@ -81,3 +81,44 @@ def test_whole_blood_alone_needs_its_ratio():
     with pytest.raises(tracermap.InputError, match="--plasma-ratio"):
         fit(blood)
     assert fit(blood, plasma_ratio=1.25).table[0]["dv"] == pytest.approx(DV, rel=0.01)
+
+
+def edited(name, change):
+    return phantoms.blood_table() | {name: change(phantoms.blood_table()[name].astype(float))}
+
+
+@pytest.mark.parametrize("value", [60, 0.01, -999])
+def test_a_mistyped_sample_is_left_out(value):
+    result = fit(edited(PLASMA, lambda values: np.where(values == values[-5], value, values)))
+    assert result.table[0]["dv"] == pytest.approx(DV, rel=0.02) and "50 min is wild" in result.warnings[0]
+
+
+def test_an_autosampler_that_disagrees_with_the_manual_samples():
+    seconds, manual = np.arange(600), {name: values[-13:] for name, values in phantoms.blood_table().items()}
+    counted = 0.8e-3 * phantoms.plasma(seconds / 60) / phantoms.parent_fraction(seconds / 60)
+    assert "reads 1.3 times" in fit([{TIME: seconds, BLOOD: 1.3 * counted}, manual]).warnings[0]
+    with pytest.raises(tracermap.InputError, match="calibration"):
+        fit([{TIME: seconds, BLOOD: 0.6 * counted}, manual])
+
+
+def test_a_parent_fraction_of_one_throughout():
+    parent = 1e-3 * phantoms.plasma(phantoms.blood_table()[TIME] / 60)
+    assert fit(edited(PARENT, np.ones_like) | {PLASMA: parent}).table[0]["dv"] == pytest.approx(DV, rel=0.01)
+
+
+@pytest.mark.parametrize(
+    ("blood", "cause"),
+    [
+        ({name: np.delete(values, np.s_[1:44]) for name, values in phantoms.blood_table().items()}, "peak was missed"),
+        ({name: values[20:] for name, values in phantoms.blood_table().items()}, "peak was missed"),
+        (edited(TIME, lambda seconds: seconds + 180), "clocks disagree"),
+        (edited(PARENT, lambda fraction: 1 - fraction), "rises with time"),
+        (
+            [edited(PARENT, lambda values: values * np.nan), {"time": [1, 10, 30, 90], "parent": [1, 0.7, 0.4, 0.2]}],
+            r"time \[min\]",
+        ),
+    ],
+)
+def test_blood_that_cannot_be_right_is_refused(blood, cause):
+    with pytest.raises(tracermap.InputError, match=cause):
+        fit(blood)

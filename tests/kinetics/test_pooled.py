@@ -66,3 +66,30 @@ def test_an_undetermined_dv_gets_a_status_and_no_number(rates, minutes):
     curves *= np.random.default_rng(0).normal(1, 0.02, curves.shape)
     row = tracermap.pet(studies.curve_table(curves, seconds), blood=phantoms.blood_table()).table[0]
     assert row["status"] == Status.UNDETERMINED and np.isnan(row["dv"])
+
+
+def test_an_irreversible_tracer_gets_no_dvr():
+    seconds = studies.frame_seconds()
+    curves = phantoms.frame_curves(np.array([BRAIN[4], BRAIN[2] * [1, 1, 1, 0]]), seconds, 0, 0.04)
+    assert tracermap.pet(studies.curve_table(curves, seconds), reference="r0").table[1]["status"] == Status.UNDETERMINED
+
+
+@pytest.mark.parametrize("name", ["dv", "dvr"])
+def test_bone_beside_the_brain_leaves_the_brain_alone(head, name):
+    # Bone traps a metabolite, so its input is all of the plasma's activity.
+    minutes = (np.arange(5400) + 0.5) / 60
+    trapped = phantoms.tissue_curves(
+        np.array([[0.05, 0.1, 0.1, 0]]), phantoms.plasma(minutes) / phantoms.parent_fraction(minutes), 1 / 60
+    )
+    bone = np.random.default_rng(0).normal(1, 0.15, (36, 40, 3, 34)) * [trapped[a:b].mean() for a, b in head.seconds]
+    images = head.image, np.concatenate([head.image, 0 * bone, bone], axis=2)
+    means = []
+    for image in images:
+        reference = np.pad(studies.cerebellum(head), [(0, 0), (0, 0), (0, image.shape[2] - 30)])
+        given = {"blood": phantoms.blood_table()} if name == "dv" else {"reference": reference}
+        means.append(
+            np.nanmean(
+                tracermap.pet(studies.pet_image(head, image), **given).maps[name].get_fdata()[..., :30][head.labels > 0]
+            )
+        )
+    assert means[1] == pytest.approx(means[0], rel=0.02)

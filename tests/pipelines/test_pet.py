@@ -158,3 +158,39 @@ def test_bad_usage_gets_one_message(words, cause, head_files, cli, tmp_path):
 def test_bad_settings_files(content, cause, cli, tmp_path):
     (tmp_path / "a.toml").write_text(content)
     assert cause in cli.refusal("pet", "--config", tmp_path / "a.toml", "-o", tmp_path / "out")
+
+
+@pytest.mark.parametrize("filling", [0, np.nan])
+def test_an_empty_frame_is_left_out_and_an_emptied_slice_has_no_value(head, filling):
+    image = head.image.copy()
+    image[..., 28], image[:, :, 8, -2:] = filling, filling
+    result = tracermap.pet(studies.pet_image(head, image), blood=phantoms.blood_table())
+    ratio = result.maps["dv"].get_fdata()[10:26, 10:30] / head.truth[10:26, 10:30]
+    assert np.isnan(ratio[..., 8]).all() and np.median(ratio[..., 10:20]) == pytest.approx(1, abs=0.04)
+    assert "Frame 29" in result.warnings[0]
+
+
+def test_the_bloods_clock_survives_convert_tacs_and_the_saved_input(head, tmp_path):
+    image, blood = studies.pet_image(head), phantoms.blood_table()
+    image.extra |= {
+        "InjectionStart": 45,
+        "ImageDecayCorrectionTime": 45,
+        "FrameTimesStart": (head.seconds[:, 0] + 45).tolist(),
+    }
+    blood["time [s]"] = blood["time [s]"] + 45
+    options = {"method": "ma1", "blood_decay_corrected_to": "injection", "no_report": True}
+    first = tracermap.pet(image, tmp_path / "out", blood=blood, regions=head.labels, **options).table[0]["dv"]
+    tracermap.convert(image, tmp_path / "converted.nii")
+    tracermap.tacs(image, tmp_path / "tacs.tsv", regions=head.labels)
+    again = [
+        tracermap.pet(tmp_path / "converted.nii", blood=blood, regions=head.labels, **options),
+        tracermap.pet(tmp_path / "tacs.tsv", blood=blood, **options),
+        tracermap.pet(image, blood=tmp_path / "out/input.tsv", regions=head.labels, **options),
+    ]
+    assert [result.table[0]["dv"] for result in again] == pytest.approx([first] * 3, rel=1e-3)
+
+
+def test_a_tables_reference_is_a_name_and_never_a_position():
+    table = {"frame_start": [0, 600], "frame_end": [600, 1200], "8": [1, 2], "17": [3, 4]}
+    with pytest.raises(tracermap.InputError, match="no region '2'"):
+        tracermap.pet(table, reference="2", method="suvr")

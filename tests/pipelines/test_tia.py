@@ -98,3 +98,34 @@ def test_mixed_scans_are_refused(change, cause, cli, tmp_path):
 def test_nothing_about_a_bare_image_is_guessed(torso, name):
     with pytest.raises(tracermap.InputError, match=f"--{name.replace('_', '-')}"):
         tracermap.tia(**studies.scans(torso) | {name: None})
+
+
+@pytest.mark.parametrize("register", ["rigid", "deformable"])
+def test_dose_carries_regions_from_a_later_scan_as_tia_does(torso, register, tmp_path):
+    given, moved = studies.scans(torso), torso.affine + np.outer([20, -15, 30, 0], [0, 0, 0, 1])
+    given["source"][1] = nibabel.Nifti1Image(torso.image[..., 1], moved)
+    nibabel.save(nibabel.Nifti1Image(torso.labels.astype("u1"), moved), tmp_path / "later.nii")
+    tracermap.tia(**given, regions=tmp_path / "later.nii", register=register, out=tmp_path / "tia", no_report=True)
+    gray = [torso.truth[torso.labels == label].mean() * 7400 * 0.08202 for label in range(2, 6)]
+    assert studies.column(tracermap.dose(tmp_path / "tia").table, "mean_dose_gy")[1:] == pytest.approx(gray, rel=0.06)
+
+
+def test_what_lies_outside_the_users_mask_is_unknown_and_not_zero(torso):
+    tia = tracermap.tia(**studies.scans(torso), mask=torso.labels == 4, regions=torso.labels)
+    dose = tracermap.dose(tia, regions=torso.labels)
+    assert np.isnan(tia.table[4]["tiac_voxel_sum_h"]) and "mean_dose_gy" not in dose.table[4]
+    assert dose.table[3]["mean_dose_gy"] > 0
+
+
+def test_slices_of_padding_are_missing_and_not_empty(torso):
+    given = studies.scans(torso)
+    given["source"][2] = nibabel.Nifti1Image(torso.image[..., 2] * (np.arange(40) < 20), torso.affine)
+    rows = tracermap.tia(**given, regions=torso.labels, register="off").table
+    assert studies.column(rows, "tiac_voxel_sum_h")[1:] == pytest.approx(totals(torso)[1:], rel=0.08)
+
+
+def test_one_late_scan(torso):
+    given = studies.scans(torso)
+    rows = tracermap.tia(**given | {"source": given["source"][2], "times": "96h"}, regions=torso.labels).table
+    for name in ("tiac_h", "tiac_voxel_sum_h"):
+        assert studies.column(rows, name)[1:] == pytest.approx(totals(torso)[1:], rel=0.2)
