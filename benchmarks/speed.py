@@ -92,8 +92,8 @@ def jobs(folder, size):
     runs = [("pet", method, [folder / "pet.nii"], pet_options(folder, method)) for method in PET]
     runs += [("tia", method, scans, tia_options(method)) for method in THERAPY if method != "ml-paper"]
     for job, method, sources, options in runs:
+        api = best(partial(getattr(tracermap, job), sources, **options), 2 if size == "small" else 1)
         seconds, megabytes = run_cli(job, sources, folder, options, "--no-report")
-        api = best(partial(getattr(tracermap, job), sources, **options), 1)
         rows.append(
             {"job": f"{job} {method}", f"{size}: command s": seconds, f"{size}: API s": api, f"{size}: MB": megabytes}
         )

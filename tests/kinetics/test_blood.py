@@ -96,7 +96,7 @@ def test_a_mistyped_sample_is_left_out(value):
 def test_an_autosampler_that_disagrees_with_the_manual_samples():
     seconds, manual = np.arange(600), {name: values[-13:] for name, values in phantoms.blood_table().items()}
     counted = 0.8e-3 * phantoms.plasma(seconds / 60) / phantoms.parent_fraction(seconds / 60)
-    assert "reads 1.3 times" in fit([{TIME: seconds, BLOOD: 1.3 * counted}, manual]).warnings[0]
+    assert "reads 1.3 times" in fit([{TIME: seconds, BLOOD: 1.3 * counted}, manual]).warnings[1]
     with pytest.raises(tracermap.InputError, match="calibration"):
         fit([{TIME: seconds, BLOOD: 0.6 * counted}, manual])
 
