@@ -63,7 +63,7 @@ def pet_options(folder, method):
 
 
 def tia_options(method):
-    return {"times": ",".join(f"{h}h" for h in HOURS), "method": method, **studies.SCANS}
+    return {"times": ",".join(f"{h}h" for h in HOURS), "method": method, **studies.SCANS, "activity": "74GBq"}
 
 
 def run_cli(job, sources, folder, options, *more, **environment):

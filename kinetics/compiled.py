@@ -52,9 +52,15 @@ def project(matrix: Array, curves: Array) -> Array:
     local = np.zeros((frames + 3, LANES))
     total = np.empty(LANES)
     padded = np.zeros((rows, frames + 3))
+    # A running integral's row mostly repeats the one before, so it starts from that row's sum and adds the difference.
+    carried = np.zeros(rows, np.bool_)
     for row in range(rows):
+        repeats = 0
+        for frame in range(frames * (row > 0)):
+            repeats += matrix[row, frame] == matrix[row - 1, frame] != 0
+        carried[row] = repeats > 4
         for frame in range(frames):
-            padded[row, frame] = matrix[row, frame]
+            padded[row, frame] = matrix[row, frame] - (matrix[row - 1, frame] if carried[row] else 0.0)
     for first in range(0, count, LANES):
         width = min(LANES, count - first)
         for frame in range(frames):
@@ -62,8 +68,9 @@ def project(matrix: Array, curves: Array) -> Array:
             for lane in range(width):
                 local[frame, lane] = source[lane]
         for row in range(rows):
-            for lane in range(LANES):
-                total[lane] = 0.0
+            if not carried[row]:
+                for lane in range(LANES):
+                    total[lane] = 0.0
             for f in range(0, frames, 4):
                 a, b, c, d = padded[row, f], padded[row, f + 1], padded[row, f + 2], padded[row, f + 3]
                 if a != 0 or b != 0 or c != 0 or d != 0:

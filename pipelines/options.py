@@ -283,7 +283,7 @@ JOBS: dict[str, tuple[type, str]] = {
     "pet": (PetOptions, "pet.job:run"),
     "tia": (TiaOptions, "tia.job:run"),
     "train": (TrainOptions, "tia.trained:run"),
-    "dose": (DoseOptions, "dose:run"),
+    "dose": (DoseOptions, "dose.job:run"),
     "bids": (BidsOptions, "cohort.job:run"),
 }
 """Each command's options, and the function in this package that runs it."""

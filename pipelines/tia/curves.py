@@ -51,8 +51,8 @@ class Curve:
     """Injected MBq."""
 
     def is_impossible(self, integral: float, decay_rate: float) -> bool:
-        """More decays than were injected, beyond any error of calibration."""
-        return self.is_fraction and not self.per_ml and integral * decay_rate > 1.3
+        """More decays than the injected or measured activity can give."""
+        return self.is_fraction and not self.per_ml and integral * decay_rate > 1.3 * max(1, self.values.max())
 
     @property
     def units(self) -> str:

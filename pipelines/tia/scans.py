@@ -26,6 +26,7 @@ from tracermap.pipelines.tia.drawn import Placement, frame_key
 from tracermap.pipelines.tia.trained import parse_times
 
 _MOST_SCANS = 64
+_LARGEST_BODY_ML = 250e3
 _LEAST_CORRELATION, _LEAST_OVERLAP, _MOST_ROTATION = 0.5, 0.3, np.radians(30)
 _CORRELATION_SLACK = 0.02
 _STILL = 0.2
@@ -83,18 +84,22 @@ def read_scans(options: TiaOptions, engine: Engine, record: Record) -> list[Scan
     scans.sort(key=lambda scan: scan.hours)
     for number, scan in enumerate(scans, start=1):
         note_series(record, scan.series, "scan", f"scan{number}_")
-        if scan.fraction > 1.5:
-            raise InputError(
-                scan.series.source,
-                f"it holds {scan.fraction * activity / 1e6:.4g} MBq of the {activity / 1e6:.4g} MBq injected. "
-                "Check the units and --activity.",
-            )
+        _check_activity(scan, activity, record)
     for earlier, later in pairwise(scans):
         if (earlier.hours, earlier.fraction) == (later.hours, later.fraction):
             raise InputError(later.series.source, "the same scan is given twice. Give each once.")
     if any(scan.series.timeline.decay is Decay.INJECTION for scan in scans):
         record.step("Physical decay, which the export had removed, was put back.")
     return scans
+
+
+def _check_activity(scan: Scan, injected: float, record: Record) -> None:
+    """Somewhat more than was injected may be calibration. A concentration ten times too high is a wrong unit."""
+    held = f"holds {scan.fraction * injected / 1e6:.4g} MBq of the {injected / 1e6:.4g} MBq injected"
+    if scan.fraction * min(1, _LARGEST_BODY_ML / (scan.grid.size * scan.grid.voxel_ml)) > 10:
+        raise InputError(scan.series.source, f"it {held}. Check the units and --activity.")
+    if scan.fraction > 1.1:
+        record.warn(f"The scan at {scan.hours:.1f} h {held}. Check its calibration and --activity.")
 
 
 def _scans_of(series: Series, engine: Engine, before: int) -> list[Scan]:

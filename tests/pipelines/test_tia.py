@@ -124,6 +124,12 @@ def test_slices_of_padding_are_missing_and_not_empty(torso):
     assert studies.column(rows, "tiac_voxel_sum_h")[1:] == pytest.approx(totals(torso)[1:], rel=0.08)
 
 
+def test_more_activity_than_was_injected(torso):
+    assert "calibration" in tracermap.tia(**studies.scans(torso) | {"activity": "100MBq"}).warnings[0]
+    with pytest.raises(tracermap.InputError, match="Check the units"):
+        tracermap.tia(**studies.scans(torso) | {"units": "kBq/mL"})
+
+
 def test_one_late_scan(torso):
     given = studies.scans(torso)
     rows = tracermap.tia(**given | {"source": given["source"][2], "times": "96h"}, regions=torso.labels).table
