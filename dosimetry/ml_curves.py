@@ -40,16 +40,9 @@ def predict(prototypes: Prototypes, noise: float, schedule: Schedule, readings: 
         for level, chance in _NOISE_LEVELS.items()
         for background, odds in _BACKGROUNDS.items()
     ]
+    log_weight = np.log(prototypes.weight if anchored else prototypes.weight_given(schedule.hours))
     terms = [
-        (
-            rarity,
-            w,
-            w * expected,
-            np.sum(w * expected**2, axis=0),
-            prior
-            + np.log(prototypes.weight if anchored else prototypes.weight_given(schedule.hours))
-            + np.log(w).sum(0) / 2,
-        )
+        (rarity, w, w * expected, np.sum(w * expected**2, axis=0), prior + log_weight + np.log(w).sum(0) / 2)
         for rarity, prior, w in errors
     ]
     log_integral = np.log(unit.integral())
@@ -70,10 +63,11 @@ def predict(prototypes: Prototypes, noise: float, schedule: Schedule, readings: 
         parts.append(np.column_stack([within @ prototypes.parameters[:, 0], *summary]))
     table = np.concatenate(parts)
     chosen, probability, log_size, mean, variance, misfit = table[:, 3:].T
-    curves = _with_integral(unit_curves(chosen, table[:, :3]).scaled(np.exp(log_size)), np.exp(mean), decay_rate)
+    curves = unit_curves(chosen, table[:, :3])
     if schedule.distinct == 1 and not anchored:  # a mean of curves through the one reading need not pass through it
-        curves = unit_curves(chosen, table[:, :3])
         curves = curves.scaled(readings.mean(axis=0) / curves(schedule.hours[:1])[0])
+    else:
+        curves = _with_integral(curves.scaled(np.exp(log_size)), np.exp(mean), decay_rate)
     return Prediction(curves, np.sqrt(variance + 0.002**2), probability, misfit)
 
 

@@ -8,9 +8,10 @@ until the new ones are all in place, so that the next run can undo a swap that w
 import json
 import os
 import shutil
-from collections.abc import Callable, Iterable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, Self
 
 from tracermap.imaging.errors import InputError
@@ -125,6 +126,15 @@ class Destination:
         incoming.unlink(missing_ok=True)
         for folder in (self.new, self.old):
             shutil.rmtree(folder, ignore_errors=True)
+
+
+@contextmanager
+def whole_file(path: Path) -> Iterator[Path]:
+    """Where to write a single file, which then takes its place by a rename, so that no one sees half of it."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with TemporaryDirectory(dir=path.parent, prefix=".") as folder:
+        yield Path(folder, path.name)
+        Path(folder, path.name).replace(path)
 
 
 def files_under(folder: Path) -> list[str]:

@@ -6,7 +6,6 @@ from dataclasses import dataclass, fields, replace
 from functools import partial
 from pathlib import Path
 from pkgutil import resolve_name
-from tempfile import TemporaryDirectory
 from typing import Any
 
 from tracermap import __version__
@@ -17,7 +16,7 @@ from tracermap.pipelines.cohort import bids, manifest
 from tracermap.pipelines.cohort.runs import Run
 from tracermap.pipelines.engine import Engine
 from tracermap.pipelines.options import JOBS, BidsOptions
-from tracermap.pipelines.publish import recorded_outputs
+from tracermap.pipelines.publish import recorded_outputs, whole_file
 from tracermap.pipelines.record import write_json
 from tracermap.pipelines.result import Result, deliver
 from tracermap.pipelines.settings import anchored, flag, make_options, repeatable_options, require
@@ -94,15 +93,10 @@ def _check_place(out: Path, inputs: list[Path]) -> None:
 
 def _describe(out: Path) -> None:
     """Runs of single participants may start at once, so the file comes by a rename."""
-    out.mkdir(parents=True, exist_ok=True)
     if not (out / _DESCRIPTION).exists():
         description = {"Name": "tracermap", "BIDSVersion": "1.10.0", "DatasetType": "derivative"}
-        with TemporaryDirectory(dir=out, prefix=".") as folder:
-            write_json(
-                Path(folder, _DESCRIPTION),
-                description | {"GeneratedBy": [{"Name": "tracermap", "Version": __version__}]},
-            )
-            Path(folder, _DESCRIPTION).replace(out / _DESCRIPTION)
+        with whole_file(out / _DESCRIPTION) as staged:
+            write_json(staged, description | {"GeneratedBy": [{"Name": "tracermap", "Version": __version__}]})
 
 
 def _attempt(member: Run, out: Path) -> Outcome:
@@ -138,10 +132,7 @@ def _update(member: Run, out: Path) -> Outcome:
 
 def _archive(files: list[Path], out: Path, name: str) -> None:
     """Without --overwrite nothing is lost: an outdated result is kept as a zip."""
-    folder = out / "superseded"
-    folder.mkdir(exist_ok=True)
-    with TemporaryDirectory(dir=folder, prefix=".") as staging:
-        with zipfile.ZipFile(Path(staging, "zip"), "w") as archive:
-            for file in filter(Path.is_file, files):
-                archive.write(file, file.relative_to(out))
-        Path(staging, "zip").replace(folder / f"{name}_{files[-1].stat().st_mtime_ns}.zip")
+    path = out / "superseded" / f"{name}_{files[-1].stat().st_mtime_ns}.zip"
+    with whole_file(path) as staged, zipfile.ZipFile(staged, "w") as archive:
+        for file in filter(Path.is_file, files):
+            archive.write(file, file.relative_to(out))

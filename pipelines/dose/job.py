@@ -2,7 +2,6 @@
 
 import os
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -52,7 +51,6 @@ def compute(options: DoseOptions, engine: Engine) -> Result:
     repair = repair_constants(options)
     placements = [Placement.restored(each) for each in tia.record.results["placements"]]
     regions, mask = regions_and_mask(_with_regions_of(tia, options), placements, record)
-    unknown = partial(unknown_voxels, tia=tia.record)
 
     with blaming(source):
         deposit, reach = (
@@ -64,6 +62,10 @@ def compute(options: DoseOptions, engine: Engine) -> Result:
         for name in ("tia", "status", "tiac_sd", "extrapolated")
         if name in tia.layers
     }
+    known = engine.store((1, *grid.shape), np.uint8)
+    for _, first, codes in layers["status"].pieces():
+        wanted_here = True if mask is None else mask[first : first + len(codes)]
+        known.write(0, first, ~unknown_voxels(codes, tia.record) & wanted_here)
     sources = {DOSE: layers["tia"]} | ({DOSE.sd: Scaled(layers["tiac_sd"], activity)} if "tiac_sd" in layers else {})
     for wanted, voxels in sources.items():
         store = engine.store((1, *grid.shape))
@@ -74,18 +76,14 @@ def compute(options: DoseOptions, engine: Engine) -> Result:
             slices = slice(first, min(first + (depth if reach else 8), grid.shape[0]))
             around = slice(max(first - reach, 0), slices.stop + reach)
             gray = deposit(voxels.read_frame(0, around))[first - around.start :][: slices.stop - first]
-            gray[unknown(layers["status"].read_frame(0, slices))] = np.nan
             if hounsfield is not None:
                 gray *= physics.SOFT_TISSUE / physics.density(hounsfield.read_frame(0, slices))
-            store.write(0, first, gray if mask is None else np.where(mask[slices], gray, np.nan))
+            store.write(0, first, np.where(known.read_frame(0, slices) > 0, gray, np.nan))
         result.layers[wanted.name] = Map(wanted, store)
 
     if not regions:
         fitted = np.concatenate([np.isfinite(values) for *_, values in layers["tia"].pieces()])
         regions = [Region.of("mask", 1, fitted if mask is None else mask)]
-    known = engine.store((1, *grid.shape), np.uint8)
-    for _, first, codes in layers["status"].pieces():
-        known.write(0, first, ~unknown(codes) & (True if mask is None else mask[first : first + len(codes)]))
     tabulate(result, regions, layers | {"known": known}, repair, placements[-1].hours)
 
     def page(result: Result) -> "Page":

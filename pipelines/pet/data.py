@@ -199,9 +199,8 @@ def _without_empty_parts(voxels: Voxels, record: Record) -> tuple[Voxels, Array]
         record.warn(f"Frame {', '.join(map(str, np.flatnonzero(dropped) + 1))} holds nothing, and was left out.")
     if lost.any():
         record.warn(f"{np.count_nonzero(lost.any(axis=0))} slices are empty in some frames, so they have no values.")
-    return _only(scaled(voxels, np.where(lost.any(axis=0), np.nan, 1)), np.flatnonzero(~dropped)), np.flatnonzero(
-        ~dropped
-    )
+    kept = np.flatnonzero(~dropped)
+    return _only(scaled(voxels, np.where(lost.any(axis=0), np.nan, 1)), kept), kept
 
 
 def _reference_region(source: Any, regions: list[Region], series: Series, record: Record) -> Region | None:

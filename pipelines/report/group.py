@@ -7,7 +7,7 @@ import numpy as np
 
 from tracermap.imaging.tables.write import Row
 from tracermap.pipelines.report.charts import Chart, Trace
-from tracermap.pipelines.report.page import MOST_CHARTS, Page, Section, spread
+from tracermap.pipelines.report.page import MOST_CHARTS, Page, Section, column_of, fullest_column, spread
 
 
 def group_page(table: list[Row], measures: Sequence[str]) -> Page:
@@ -17,17 +17,13 @@ def group_page(table: list[Row], measures: Sequence[str]) -> Page:
         by_region[row["region"], row["method"]].append(row)
     numbers = {name: number for number, name in enumerate(dict.fromkeys(run for run, _ in by_run), start=1)}
 
-    def main(rows: list[Row]) -> tuple[str, list[float]]:
-        measure = max(measures, key=lambda name: sum(np.isfinite(row.get(name, np.nan)) for row in rows))
-        return measure, [row.get(measure, np.nan) for row in rows]
-
     runs = [
         {
             "number": numbers[run],
             "run": run,
             "method": method,
-            "measure": main(rows)[0],
-            "median (5–95%) of regions": spread(main(rows)[1]),
+            "measure": (measure := fullest_column(rows, measures)),
+            "median (5–95%) of regions": spread(column_of(rows, measure)),
             "regions": len(rows),
             "with a status": sum(bool(row["status"]) for row in rows),
             "outlier": sum(row["outlier"] for row in rows),
@@ -36,13 +32,13 @@ def group_page(table: list[Row], measures: Sequence[str]) -> Page:
     ]
     charts = []
     for (region, method), rows in list(by_region.items())[:MOST_CHARTS]:
-        (measure, values), outlying = main(rows), np.array([row["outlier"] for row in rows], bool)
-        x, y = np.array([numbers[row["run"]] for row in rows]), np.array(values)
+        measure, outlying = fullest_column(rows, measures), np.array([row["outlier"] for row in rows], bool)
+        x, y = np.array([numbers[row["run"]] for row in rows]), column_of(rows, measure)
         traces = [
             Trace(x[~outlying], y[~outlying], "points"),
             Trace(x[outlying], y[outlying], "points", 1, "outlier" * int(outlying.any())),
         ]
-        charts.append(Chart(region, "run number", measure, traces, f"{method}: {spread(values)}"))
+        charts.append(Chart(region, "run number", measure, traces, f"{method}: {spread(y)}"))
     figures = {"participants": len({row["participant_id"] for row in table}), "runs": len(numbers)}
     figures["outlying values"] = sum(row["outlier"] for row in table)
     return Page(

@@ -1,5 +1,6 @@
 """A report's content, and the one self-contained page that is made of it."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -8,6 +9,7 @@ import numpy as np
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from tracermap import __version__
+from tracermap.imaging.grid import Array
 from tracermap.imaging.tables.write import Row, columns_of
 from tracermap.pipelines.record import Record
 from tracermap.pipelines.report.charts import WIDTH, Chart
@@ -60,9 +62,18 @@ def spread(values: Any) -> str:
     return middle if len(finite) == 1 else f"{middle} ({low}–{high})"
 
 
+def column_of(table: list[Row], name: str) -> Array:
+    """NaN where a row lacks it."""
+    return np.array([row.get(name, np.nan) for row in table], float)
+
+
+def fullest_column(table: list[Row], names: Iterable[str]) -> str:
+    return max(names, key=lambda name: np.count_nonzero(np.isfinite(column_of(table, name))))
+
+
 def of_regions(title: str, table: list[Row], column: str) -> dict[str, str]:
     """Main figures: each region's value if they are few, and otherwise their spread."""
-    values = [row.get(column, np.nan) for row in table]
+    values = column_of(table, column)
     if len(table) > 5:
         return {f"{title}, median (5–95%) of {len(table)}": spread(values)}
     return {f"{title}, {row['region'][:40]}": spread([value]) for row, value in zip(table, values, strict=True)}

@@ -17,6 +17,8 @@ from tracermap.pipelines.report.page import (
     Page,
     Section,
     charted,
+    column_of,
+    fullest_column,
     of_regions,
     share_fitted,
     spread,
@@ -44,11 +46,11 @@ Values = dict[str, float]
 
 def tia_page(analysis: Analysis, result: Result) -> Page:
     table = result.table
-    name = max(_INTEGRALS, key=lambda name: sum(np.isfinite(row.get(name, np.nan)) for row in table))
+    name = fullest_column(table, _INTEGRALS)
     figures = {
         **of_regions(_INTEGRALS[name], table, name),
-        "effective half-life (h)": spread([row.get("effective_half_life_h", np.nan) for row in table]),
-        "beyond the last reading (%)": spread([100 * row.get("extrapolated", np.nan) for row in table]),
+        "effective half-life (h)": spread(column_of(table, "effective_half_life_h")),
+        "beyond the last reading (%)": spread(100 * column_of(table, "extrapolated")),
         **_injection(result),
         **share_fitted(result),
     }

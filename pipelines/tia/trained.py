@@ -6,7 +6,6 @@ A model file is a NumPy `.npz` of plain arrays, with a JSON description as one o
 import hashlib
 import json
 import os
-import tempfile
 import zipfile
 from collections.abc import Callable
 from contextlib import suppress
@@ -26,7 +25,7 @@ from tracermap.imaging.errors import InputError, reading
 from tracermap.imaging.grid import Array
 from tracermap.imaging.units import quantity
 from tracermap.pipelines.options import TiaOptions, TrainOptions
-from tracermap.pipelines.publish import Destination
+from tracermap.pipelines.publish import Destination, whole_file
 from tracermap.pipelines.record import Record
 from tracermap.pipelines.result import blaming
 from tracermap.pipelines.settings import read_toml, require
@@ -57,12 +56,9 @@ class Library:
         with suppress(InputError, KeyError):  # absent or damaged: train again
             return _read(path)[1][key]
         arrays = train()
-        # Training is seeded, so runs that race write the same bytes, and a rename lets no one see half of them.
-        with suppress(OSError):
-            path.parent.mkdir(parents=True, exist_ok=True)
-            with tempfile.TemporaryDirectory(dir=path.parent) as folder:
-                _write(Path(folder, path.name), {}, {key: arrays})
-                Path(folder, path.name).replace(path)
+        # Training is seeded, so runs that race write the same bytes.
+        with suppress(OSError), whole_file(path) as staged:
+            _write(staged, {}, {key: arrays})
         return arrays
 
 
