@@ -9,7 +9,7 @@ from tempfile import TemporaryFile
 
 import psutil
 
-TRACERMAP = [sys.executable, "-c", "from tracermap.pipelines.cli import main; main()"]
+TRACERMAP = [sys.executable, "-c", "from tracermap.pipelines.interface.cli import main; main()"]
 
 
 def command(words, **options):

@@ -9,7 +9,7 @@ from sklearn.model_selection import cross_val_score
 import tracermap
 from benchmarks.measuring import table
 from tests import studies
-from tracermap.dosimetry.models import ml_paper
+from tracermap.dosimetry.time_activity import ml_paper
 
 POINTS = (4, 5, 6, 8, 10, 12, 14, 16, 18, 20)
 METHODS = {"ml": {"method": "ml"}, "ml-paper": {"method": "ml-paper"}} | {

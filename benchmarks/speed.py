@@ -6,7 +6,6 @@ import shutil
 import tempfile
 from functools import partial
 from pathlib import Path
-from pkgutil import resolve_name
 from unittest import mock
 
 import nibabel
@@ -18,16 +17,18 @@ from benchmarks import baselines
 from benchmarks.measuring import TRACERMAP, best, command, cpu_seconds, table
 from test_images.exports import classic, save
 from tests import studies
-from tracermap.dosimetry.registry import METHODS as THERAPY
-from tracermap.kinetics.registry import METHODS as PET
+from tracermap.dosimetry.registry import THERAPY_MODELS
+from tracermap.kinetics import InputKind
+from tracermap.kinetics.registry import PET_MODELS
 from tracermap.pipelines.demo import phantoms
-from tracermap.pipelines.voxelwise import Image
+from tracermap.pipelines.engine.mapping import fit_image
 
 SIZES = {
     "small": ((56, 56, 36), (64, 64, 48)),
     "typical": ((128, 128, 63), (128, 128, 128)),
     "ten times": ((256, 256, 158), (256, 256, 320)),
 }
+PET, THERAPY = PET_MODELS.built_in, THERAPY_MODELS.built_in
 HOURS = (4, 24, 96, 168)
 
 
@@ -57,7 +58,7 @@ def save_like_a_scanner(folder, head):
 
 
 def pet_options(folder, method):
-    given = {"blood": folder / "blood.tsv"} if "blood" in resolve_name(PET[method]).needs else {}
+    given = {"blood": folder / "blood.tsv"} if InputKind.PLASMA in PET_MODELS.load(method).inputs else {}
     given = given or {"reference": f"{folder}/regions.nii.gz:cerebellum"}
     return given | {"method": method, "mask": folder / "all.nii"}
 
@@ -75,14 +76,14 @@ def run_cli(job, sources, folder, options, *more, **environment):
 
 def fitting_rate(job):
     """Voxels per CPU-second of the step that maps the prepared model over the image, and of the whole call."""
-    rates, original = [], Image.fit
+    rates = []
 
     def timed(image, *arguments):
-        rates.append(np.count_nonzero(image.mask) / cpu_seconds(partial(original, image, *arguments)))
+        rates.append(np.count_nonzero(image.mask) / cpu_seconds(partial(fit_image, image, *arguments)))
         rates.append(np.count_nonzero(image.mask))
-        return original(image, *arguments)
+        return fit_image(image, *arguments)
 
-    with mock.patch.object(Image, "fit", timed):
+    with mock.patch(f"tracermap.pipelines.{job.func.__name__}.job.fit_image", timed):
         job(workers=1, memory="8GB")
     return rates[0], rates[1] / cpu_seconds(partial(job, workers=1, memory="8GB"), 2)
 

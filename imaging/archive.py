@@ -3,13 +3,17 @@
 import os
 import shutil
 import zipfile
+import zlib
 from dataclasses import dataclass
+from lzma import LZMAError
 from pathlib import Path, PurePosixPath
 
 from tracermap.imaging.errors import InputError, reading
 from tracermap.imaging.scratch import Scratch
 
 MOST_FILES = 500_000
+ZIP_FAULTS = (zipfile.BadZipFile, zlib.error, LZMAError, EOFError, NotImplementedError, UnicodeDecodeError)
+"""What `zipfile` raises for a damaged archive."""
 _DEEPEST = 32
 _LARGEST_UNZIPPED = 200e9
 _HIGHEST_RATIO, _ALWAYS_ALLOWED = 200, 200e6
@@ -67,7 +71,7 @@ def check_expansion(path: Path, archive: zipfile.ZipFile, largest: float = _LARG
 
 
 def _extract(path: Path, folder: Path) -> None:
-    with reading(path, "a zip"), zipfile.ZipFile(path) as archive:
+    with reading(path, "a zip", *ZIP_FAULTS), zipfile.ZipFile(path) as archive:
         check_expansion(path, archive)
         for member in archive.infolist():
             name = PurePosixPath(member.filename.replace("\\", "/"))

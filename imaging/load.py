@@ -3,12 +3,13 @@
 import os
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from tracermap.imaging import ecat, nifti
 from tracermap.imaging.archive import Listing, list_files
 from tracermap.imaging.errors import InputError, reading
+from tracermap.imaging.formats import ecat, nifti
 from tracermap.imaging.overrides import Overrides
 from tracermap.imaging.series import Series, join
 
@@ -23,15 +24,15 @@ def load_study(
     groups = [_candidates(source, series, ("PT", "NM"), sidecars) for source in sources]
     if len(groups) > 1 or len(groups[0][0]) == 1 or series:
         return join(
-            [overrides.apply(part) for parts, entries in groups for part in _one_or_named(parts, entries, series)]
+            [overrides.applied_to(part) for parts, entries in groups for part in _one_or_named(parts, entries, series)]
         )
     parts, entries = groups[0]
     dynamic = [part for part, entry in zip(parts, entries, strict=True) if part.voxels.shape[0] > 1 or entry.is_dynamic]
     if dynamic and overrides.frames is None:
         with suppress(InputError):  # series that overlap in time or differ in grid are alternatives, not parts
-            return join([overrides.apply(part) for part in (dynamic if len(dynamic) > 1 else parts)])
+            return join([overrides.applied_to(part) for part in (dynamic if len(dynamic) > 1 else parts)])
     if len(dynamic) == 1:
-        return overrides.apply(dynamic[0])
+        return overrides.applied_to(dynamic[0])
     raise _choose(entries)
 
 
@@ -73,10 +74,8 @@ def _other_image(listing: Listing, file: Path) -> Series | None:
     if not is_ecat and not nifti.is_nifti(file):
         return None
     series = ecat.read_ecat(file) if is_ecat else nifti.read_nifti(file)
-    series.facts.source = str(listing.label(file))
-    if listing.scratch:
-        series.files, series.keep_alive = [listing.source], listing.scratch
-    return series
+    series = series.with_facts(replace(series.facts, source=str(listing.label(file))))
+    return replace(series, files=[listing.source], keep_alive=listing.scratch) if listing.scratch else series
 
 
 def _candidates(

@@ -10,11 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from tracermap.imaging import nifti
-from tracermap.imaging.errors import InputError, reading
+from tracermap.imaging.errors import InputError
+from tracermap.imaging.formats import nifti, nrrd
 from tracermap.imaging.grid import Array, Grid
 from tracermap.imaging.regions import MOST_REGIONS, Region, choose
-from tracermap.imaging.resample import grid_of, resample
+from tracermap.imaging.registration.resample import resample
 from tracermap.imaging.series import Patient
 from tracermap.imaging.sidecar import inherited, stem
 from tracermap.imaging.tables.sheet import read_sheet
@@ -23,7 +23,7 @@ from tracermap.imaging.voxels import staged
 _LARGEST_BYTES = 2**31
 
 
-@dataclass
+@dataclass(frozen=True)
 class Mask:
     source: str
     regions: list[Region]
@@ -32,7 +32,11 @@ class Mask:
     """The grid that it was drawn on, if it has one."""
     frame_of_reference: str | None = None
     patient: Patient = field(default_factory=Patient)
-    warnings: list[str] = field(default_factory=list)
+
+    @property
+    def warnings(self) -> list[str]:
+        empty = [region.name for region in self.regions if not region.size]
+        return [f"These regions are empty or outside the image: {', '.join(empty[:20])}."] if empty else []
 
 
 def split_choice(source: Any) -> tuple[Any, str | None]:
@@ -49,16 +53,14 @@ def read_mask(source: Any, grid: Grid, *, allow_empty: bool = False) -> Mask:
     source, wanted = split_choice(source)
     mask = _from_file(Path(source), grid) if isinstance(source, str | os.PathLike) else _from_memory(source, grid)
     repeated = Counter(region.name for region in mask.regions)
-    mask.regions = [replace(r, name=f"{r.name} ({r.label})") if repeated[r.name] > 1 else r for r in mask.regions]
+    regions = [replace(r, name=f"{r.name} ({r.label})") if repeated[r.name] > 1 else r for r in mask.regions]
     if wanted:
-        mask.regions = choose(mask.regions, wanted, mask.source)
-    if not allow_empty and not any(region.size for region in mask.regions):
+        regions = choose(regions, wanted, mask.source)
+    if not allow_empty and not any(region.size for region in regions):
         raise InputError(
             mask.source, "it is empty, or lies outside the image. Give a mask drawn on this scan, or register it first."
         )
-    if empty := [region.name for region in mask.regions if not region.size]:
-        mask.warnings.append(f"These regions are empty or outside the image: {', '.join(empty[:20])}.")
-    return mask
+    return replace(mask, regions=regions)
 
 
 def _from_memory(source: Any, grid: Grid) -> Mask:
@@ -83,8 +85,10 @@ def _from_file(path: Path, grid: Grid) -> Mask:
         names = _label_names(tables[0]) if tables else {}
         layers = staged(voxels, in_memory=True).read()
         return Mask(str(path), _from_layers(layers, own, grid, names, path), [path, *tables], own)
-    if path.suffix.lower() in (".nrrd", ".nhdr"):
-        return _from_nrrd(path, grid)
+    if path.suffix.lower() in nrrd.ENDINGS:
+        file = nrrd.Nrrd(path)
+        _check_size(path, file.nbytes)
+        return Mask(str(path), _from_layers(file.layers(), file.grid, grid, file.names(), path), [path], file.grid)
     from tracermap.imaging.dicom.structures import read_structures
 
     regions, files, frame_of_reference, patient = read_structures(path, grid)
@@ -106,32 +110,6 @@ def _label_names(path: Path) -> dict[tuple[int, int], str]:
         for label, text in zip(sheet.numbers(index), name.cells, strict=True)
         if label > 0 and text
     }
-
-
-def _from_nrrd(path: Path, grid: Grid) -> Mask:
-    import SimpleITK as sitk
-
-    with reading(path, "NRRD"):
-        size = path.stat().st_size
-        reader = sitk.ImageFileReader()
-        reader.SetFileName(str(path))
-        reader.ReadImageInformation()
-        own = grid_of(reader, path)
-        _check_size(path, 4 * own.size * reader.GetNumberOfComponents())
-        if own.size > 1100 * size and path.suffix.lower() == ".nrrd":
-            raise InputError(path, "it is cut off: it is too short for the dimensions in its header. Copy it again.")
-        values = sitk.GetArrayFromImage(reader.Execute())
-        meta = {key: reader.GetMetaData(key) for key in reader.GetMetaDataKeys()}
-        # Slicer stores overlapping segments in layers, each a label map of its own.
-        segments = [key.removesuffix("Name") for key in meta if re.fullmatch(r"Segment\d+_Name", key)]
-        names = {
-            (int(meta.get(f"{s}Layer", s[7:-1] if values.ndim == 4 else 0)), int(meta.get(f"{s}LabelValue", 1))): meta[
-                f"{s}Name"
-            ]
-            for s in segments
-        }
-    layers = np.moveaxis(values, -1, 0) if values.ndim == 4 else values[None]
-    return Mask(str(path), _from_layers(layers, own, grid, names, path), [path], own)
 
 
 def _from_layers(

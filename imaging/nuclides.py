@@ -3,8 +3,6 @@
 import re
 from dataclasses import dataclass
 
-from tracermap.imaging.errors import InputError
-
 _MINUTE, _HOUR, _DAY = 60, 3600, 86400
 
 
@@ -64,9 +62,3 @@ def by_name(text: str) -> Nuclide | None:
 def by_half_life(seconds: float) -> Nuclide | None:
     nearest = min(NUCLIDES, key=lambda nuclide: abs(nuclide.half_life / seconds - 1))
     return nearest if abs(nearest.half_life / seconds - 1) < 0.015 else None
-
-
-def from_option(text: str) -> Nuclide:
-    if (nuclide := by_name(text)) is None:
-        raise InputError("--nuclide", f"{text!r} is not known. Use one of {', '.join(n.name for n in NUCLIDES)}.")
-    return nuclide

@@ -7,7 +7,7 @@ import numpy as np
 
 from tracermap.imaging.errors import InputError
 from tracermap.imaging.grid import Array, Grid
-from tracermap.imaging.resample import Transform, resample
+from tracermap.imaging.registration.resample import Transform, resample
 
 MOST_REGIONS = 5000
 
@@ -22,8 +22,7 @@ class Region:
 
     @classmethod
     def of(cls, name: str, label: int, mask: Array, origin: Sequence[int] = (0, 0, 0)) -> "Region":
-        spans = [np.flatnonzero(mask.any(axis=tuple({0, 1, 2} - {axis}))) for axis in range(3)]
-        box = tuple(slice(int(s[0]), int(s[-1]) + 1) if len(s) else slice(0, 0) for s in spans)
+        box = box_of(mask)
         return cls(
             name,
             label,
@@ -66,6 +65,13 @@ class Region:
         high = max(min(z.stop, first + slab.shape[-3]), low)
         boxed = slab[..., low - first : high - first, self.box[1], self.box[2]]
         return boxed, self.inside[low - z.start : high - z.start]
+
+
+def box_of(mask: Array) -> tuple[slice, ...]:
+    """The smallest box that holds a mask's true voxels."""
+    plane = np.asarray(mask.any(axis=0))
+    spans = map(np.flatnonzero, (mask.any(axis=(1, 2)), plane.any(axis=1), plane.any(axis=0)))
+    return tuple(slice(int(span[0]), int(span[-1]) + 1) if len(span) else slice(0, 0) for span in spans)
 
 
 def union(regions: Sequence[Region], shape: tuple[int, ...]) -> Array:

@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from tracermap.imaging.errors import InputError
+from tracermap.imaging.facts import Fact, Facts
 from tracermap.imaging.grid import Array, Grid
-from tracermap.imaging.timeline import Decay, Facts, Timeline
+from tracermap.imaging.timeline import Decay, Timeline
 from tracermap.imaging.units import factor_to
 from tracermap.imaging.voxels import Gathered, Voxels, scaled
 
@@ -45,7 +46,7 @@ class Patient:
         return text
 
 
-@dataclass
+@dataclass(frozen=True)
 class Series:
     grid: Grid
     voxels: Voxels
@@ -62,6 +63,7 @@ class Series:
     patient: Patient = Patient()
     dicom: "Dataset | None" = None
     """A header to derive DICOM output from."""
+    frame_of_reference: str | None = None
     sidecar: dict[str, Any] = field(default_factory=dict)
     keep_alive: object = None
     """Scratch files that the voxels are read from."""
@@ -69,6 +71,9 @@ class Series:
     @property
     def facts(self) -> Facts:
         return self.timeline.facts
+
+    def with_facts(self, facts: Facts) -> "Series":
+        return replace(self, timeline=replace(self.timeline, facts=facts))
 
     @property
     def source(self) -> str:
@@ -89,9 +94,8 @@ class Series:
             self.timeline.injected()
             return self._activity_per_gram() / self.timeline.to_injection()
         if (factor := factor_to(self.units, "Bq/mL")) is None:
-            if self.units:
-                self.facts.doubts.setdefault("units", f"its units are {self.units!r}, not an activity concentration")
-            raise self.facts.missing("units")
+            problem = f"its units are {self.units!r}, not an activity concentration" if self.units else ""
+            raise self.facts.missing("units", problem)
         return factor
 
     def to_suv(self) -> Array | float:
@@ -141,8 +145,10 @@ def join(parts: list[Series]) -> Series:
         if not part.grid.matches(first.grid):
             raise InputError(part.source, f"it is on another grid than {first.source}. Resample the runs to one grid.")
     start, end = np.concatenate([part.timeline.since_injection() for part in parts], axis=1)
-    facts = replace(first.facts, warnings=[warning for part in parts for warning in part.facts.warnings])
-    facts.origins = {**facts.origins, "decay reference": f"{len(parts)} series, each corrected to injection"}
+    facts = replace(first.facts, warnings=tuple(warning for part in parts for warning in part.facts.warnings))
+    facts = facts.noting(
+        {"decay reference": Fact(Decay.INJECTION, f"{len(parts)} series, each corrected to injection")}
+    )
     zero = first.timeline.zero and first.timeline.zero + timedelta(seconds=first.timeline.injected())
     timeline = replace(
         first.timeline, facts=facts, start=start, duration=end - start, injection=0.0, zero=zero, decay=Decay.INJECTION

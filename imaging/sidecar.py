@@ -10,11 +10,12 @@ from typing import Any
 import numpy as np
 
 from tracermap.imaging import nuclides
+from tracermap.imaging.dates import parse_moment
 from tracermap.imaging.errors import InputError
+from tracermap.imaging.facts import Fact
 from tracermap.imaging.grid import Array
-from tracermap.imaging.tables.dates import parse_moment
 from tracermap.imaging.text import read_text
-from tracermap.imaging.timeline import Decay, Facts, Timeline
+from tracermap.imaging.timeline import Correction, Decay, Isotope, Timeline
 from tracermap.imaging.units import factor_to
 
 Sidecar = dict[str, Any]
@@ -97,59 +98,55 @@ def injected_activity(sidecar: Sidecar, source: object) -> float | None:
     return value * factor if factor and value and value > 0 else None
 
 
-def read_timeline(sidecar: Sidecar, facts: Facts, shape: tuple[int, ...]) -> Timeline:
+def read_timeline(sidecar: Sidecar, source: str, shape: tuple[int, ...]) -> Timeline:
     """`shape` is (frames, slices). The `Slice…` and `FrameDecay…` keys are our own, for what BIDS cannot say."""
-    source = facts.source
-
-    def per_frame(fact: str, *keys: str) -> Array | None:
-        key = next((key for key in keys if sidecar.get(key) is not None), keys[-1])
-        if (values := numbers(sidecar, key, source)) is None:
-            facts.doubts[fact] = (
-                f"its sidecar has no {key}" if sidecar else f"it has no JSON sidecar to give its {fact}"
-            )
-            return None
-        if values.shape not in (shape[:1], shape):
-            facts.doubts[fact] = f"it has {shape[0]} frame(s), but {key} in its sidecar lists {len(values)}"
-            return None
-        facts.origins[fact] = key
-        return np.broadcast_to(values.reshape(shape[0], -1), shape)
-
-    timeline = Timeline(
-        facts,
-        start=per_frame("frame times", "SliceTimesStart", "FrameTimesStart"),
-        duration=per_frame("frame durations", "SliceDuration", "FrameDuration"),
-        injection=number(sidecar, "InjectionStart", source),
-        zero=_clock(sidecar, source),
+    return Timeline.of(
+        source,
+        _clock(sidecar, source),
+        _per_frame(sidecar, source, shape, "frame times", "SliceTimesStart", "FrameTimesStart"),
+        _per_frame(sidecar, source, shape, "frame durations", "SliceDuration", "FrameDuration"),
+        Fact(number(sidecar, "InjectionStart", source), "InjectionStart", "its sidecar has no InjectionStart"),
+        read_correction(sidecar, source, shape),
+        _isotope(sidecar, source),
     )
-    _read_nuclide(sidecar, timeline)
+
+
+def _per_frame(sidecar: Sidecar, source: str, shape: tuple[int, ...], fact: str, *keys: str) -> Fact[Array]:
+    key = next((key for key in keys if sidecar.get(key) is not None), keys[-1])
+    if (values := numbers(sidecar, key, source)) is None:
+        problem = f"its sidecar has no {key}" if sidecar else f"it has no JSON sidecar to give its {fact}"
+        return Fact(None, problem=problem)
+    if values.shape not in (shape[:1], shape):
+        return Fact(None, problem=f"it has {shape[0]} frame(s), but {key} in its sidecar lists {len(values)}")
+    return Fact(np.broadcast_to(values.reshape(shape[0], -1), shape), key)
+
+
+def read_correction(sidecar: Sidecar, source: str, shape: tuple[int, ...]) -> Fact[Correction]:
     corrected, stated = sidecar.get("ImageDecayCorrected"), str(sidecar.get("DecayCorrection", "")).upper()
-    reference = number(sidecar, "ImageDecayCorrectionTime", source)
-    facts.origins |= {"injection time": "InjectionStart", "decay reference": "ImageDecayCorrected and its Time"}
-    facts.doubts["injection time"] = "its sidecar has no InjectionStart"
+    reference, origin = number(sidecar, "ImageDecayCorrectionTime", source), "ImageDecayCorrected and its Time"
     if "FrameDecayCorrectionTime" in sidecar:
-        timeline.decay_time = per_frame("decay reference", "FrameDecayCorrectionTime")
-        timeline.decay = None if timeline.decay_time is None else Decay.TIME
-    elif str(corrected).lower() == "false" or (corrected is None and stated == "NONE"):
-        timeline.decay = Decay.NONE
-    elif stated == "ADMIN":  # dcm2niix's time for it can be a day out
-        timeline.decay, facts.origins["decay reference"] = Decay.INJECTION, "DecayCorrection"
-    elif str(corrected).lower() == "true" and reference is not None:
-        timeline.decay, timeline.decay_time = Decay.TIME, np.full(shape, reference)
-    else:
-        facts.doubts["decay reference"] = "no sidecar gives its decay reference (ImageDecayCorrected and its Time)"
-    return timeline
+        times = _per_frame(sidecar, source, shape, "decay reference", "FrameDecayCorrectionTime")
+        return Fact(None if times.value is None else Correction(Decay.TIME, times.value), times.origin, times.problem)
+    if str(corrected).lower() == "false" or (corrected is None and stated == "NONE"):
+        return Fact(Correction(Decay.NONE), origin)
+    if stated == "ADMIN":  # dcm2niix's time for it can be a day out
+        return Fact(Correction(Decay.INJECTION), "DecayCorrection")
+    if str(corrected).lower() == "true" and reference is not None:
+        return Fact(Correction(Decay.TIME, np.full(shape, reference)), origin)
+    return Fact(None, problem=f"no sidecar gives its decay reference ({origin})")
 
 
-def _read_nuclide(sidecar: Sidecar, timeline: Timeline) -> None:
-    half_life = number(sidecar, "RadionuclideHalfLife", timeline.facts.source)
-    half_life = half_life if half_life and half_life > 0 else None
-    nuclide = nuclides.by_name(str(sidecar.get("TracerRadionuclide"))) or (
-        half_life and nuclides.by_half_life(half_life)
+def _isotope(sidecar: Sidecar, source: str) -> Fact[Isotope]:
+    half_life = max(number(sidecar, "RadionuclideHalfLife", source) or 0, 0)
+    named, origin = (
+        nuclides.by_name(str(sidecar.get("TracerRadionuclide"))),
+        "TracerRadionuclide or RadionuclideHalfLife",
     )
-    if nuclide:
-        agrees = half_life and abs(half_life / nuclide.half_life - 1) < 0.02
-        timeline.nuclide, half_life = nuclide.name, half_life if agrees else nuclide.half_life
-    timeline.half_life, timeline.facts.origins["nuclide"] = half_life, "TracerRadionuclide or RadionuclideHalfLife"
+    nuclide = named or (nuclides.by_half_life(half_life) if half_life else None)
+    if nuclide is None:
+        return Fact(Isotope(None, half_life) if half_life else None, origin)
+    agrees = abs(half_life / nuclide.half_life - 1) < 0.02
+    return Fact(Isotope(nuclide.name, half_life if agrees else nuclide.half_life), origin)
 
 
 def _clock(sidecar: Sidecar, source: object) -> datetime | None:

@@ -1,24 +1,16 @@
 """When an image or table was measured, and to what moment its decay was corrected."""
 
-from dataclasses import dataclass, field
-from datetime import datetime
+from dataclasses import dataclass, replace
+from datetime import datetime, time, timedelta
 from enum import Enum
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from tracermap.imaging.errors import InputError
+from tracermap.imaging.facts import WAYS_OUT, Fact, Facts
 from tracermap.imaging.grid import Array
 
-_WAYS_OUT = {
-    "frame times": "Give a table of them with --frames or, for therapy scans, give --times.",
-    "frame durations": "Give a table of frame times with --frames.",
-    "injection time": "Give it with --injected-at, as in 2024-03-01T10:00:00.",
-    "decay reference": "Say what it is with --decay-corrected-to.",
-    "nuclide": "Give it with --nuclide, as in C-11.",
-    "units": "Give them with --units, as in Bq/mL, or for counts give --calibration.",
-    "injected activity": "Give it with --activity, as in 7400MBq.",
-    "body weight": "Give it with --weight, as in 70kg.",
-}
 _OVERLAP_S = 0.6
 """Clock times are often rounded to the second."""
 
@@ -29,28 +21,20 @@ class Decay(Enum):
     NONE = "none"
 
 
-@dataclass
-class Facts:
-    """Where each fact came from, and why a missing one could not be read."""
-
-    source: str
-    origins: dict[str, str] = field(default_factory=dict)
-    doubts: dict[str, str] = field(default_factory=dict)
-    warnings: list[str] = field(default_factory=list)
-    overridden: dict[str, str] = field(default_factory=dict)
-    """What the file said, where an option took its place."""
-
-    def missing(self, fact: str) -> InputError:
-        return InputError(self.source, f"{self.doubts.get(fact, f'it does not state its {fact}')}. {_WAYS_OUT[fact]}")
-
-    def override(self, fact: str, option: str, before: object) -> None:
-        if before is not None:
-            self.overridden[fact] = f"{before} ({self.origins.get(fact, 'file')})"
-        self.origins[fact] = option
-        self.doubts.pop(fact, None)
+class Correction(NamedTuple):
+    decay: Decay
+    time: Array | None = None
+    """For `Decay.TIME`, that time for each frame and slice."""
 
 
-@dataclass
+class Isotope(NamedTuple):
+    """A file may give a half-life that is no known nuclide's."""
+
+    name: str | None
+    half_life: float
+
+
+@dataclass(frozen=True)
 class Timeline:
     """Times are seconds from an arbitrary zero, shaped (frames, slices). None means not stated."""
 
@@ -65,6 +49,48 @@ class Timeline:
     half_life: float | None = None
     nuclide: str | None = None
 
+    @classmethod
+    def of(
+        cls,
+        source: str,
+        zero: datetime | None,
+        start: Fact[Array],
+        duration: Fact[Array],
+        injection: Fact[float],
+        correction: Fact[Correction],
+        isotope: Fact[Isotope],
+    ) -> Self:
+        """From what a reader found."""
+        found = {"frame times": start, "frame durations": duration, "injection time": injection}
+        facts = Facts(source).noting({**found, "decay reference": correction, "nuclide": isotope})
+        decay, decay_time = correction.value or (None, None)
+        nuclide, half_life = isotope.value or (None, None)
+        return cls(facts, start.value, duration.value, injection.value, zero, decay, decay_time, half_life, nuclide)
+
+    def with_times(self, start: Array, duration: Array | None, shape: tuple[int, ...], origin: str) -> Self:
+        """Give each frame its start in seconds from injection. A decay reference keeps its place against the scan."""
+        old, new = self.start, np.broadcast_to(np.array(start, float)[:, None], shape)
+        before = None if old is None or self.injection is None else (old.min(axis=1) - self.injection).tolist()
+        facts = self.facts.overriding("frame times", origin, before and f"starts at {before} s")
+        facts = facts.noting({"injection time": Fact(0.0, f"time zero of {origin}")})
+        if duration is None and old is not None:
+            new = new + old - old.min(axis=1, keepdims=True)
+        shift = -(self.injection or 0) if old is None else new.min() - old.min()
+        zero = self.zero - timedelta(seconds=shift) if self.zero and old is not None else self.zero
+        decay_time = self.decay_time
+        if decay_time is not None:
+            decay_time = decay_time + (new - old if old is not None and np.ptp(decay_time) else shift)
+        durations = self.duration if duration is None else np.broadcast_to(duration[:, None], shape)
+        return replace(
+            self, facts=facts, start=new, duration=durations, injection=0.0, zero=zero, decay_time=decay_time
+        )
+
+    def assuming(self, decay: Decay, origin: str) -> Self:
+        """With this decay reference, unless one was stated."""
+        if self.decay is not None:
+            return self
+        return replace(self, decay=decay, facts=self.facts.noting({"decay reference": Fact(decay, origin)}))
+
     def frames(self) -> tuple[Array, Array]:
         """Starts and durations, checked."""
         if self.start is None:
@@ -72,7 +98,7 @@ class Timeline:
         if self.duration is None:
             raise self.facts.missing("frame durations")
         if not (np.isfinite(self.start).all() and np.all(self.duration > 0) and np.isfinite(self.duration).all()):
-            raise InputError(self.facts.source, f"a frame has no start or no length. {_WAYS_OUT['frame durations']}")
+            raise InputError(self.facts.source, f"a frame has no start or no length. {WAYS_OUT['frame durations']}")
         overlap = self.start[:-1] + self.duration[:-1] - self.start[1:]
         allowed = np.minimum(_OVERLAP_S + 0.5 * (self.duration[:-1] >= 5), self.duration[:-1] / 2)
         if np.any(overlap > allowed):
@@ -94,7 +120,7 @@ class Timeline:
         """Frame starts and ends."""
         start, duration = self.frames()
         if np.max(start + duration) <= self.injected():
-            raise InputError(self.facts.source, f"the scan ends before the injection. {_WAYS_OUT['injection time']}")
+            raise InputError(self.facts.source, f"the scan ends before the injection. {WAYS_OUT['injection time']}")
         return start - self.injected(), start + duration - self.injected()
 
     @property
@@ -128,6 +154,12 @@ class Timeline:
         return np.asarray(np.exp(self.decay_rate * elapsed))
 
     @property
+    def injection_text(self) -> str | None:
+        if self.injection is None or self.start is None:
+            return None
+        return f"{self.start.min() - self.injection:g} s before the scan"
+
+    @property
     def decay_text(self) -> str | None:
         if self.decay is not Decay.TIME or self.decay_time is None or self.start is None:
             return self.decay.value if self.decay else None
@@ -135,6 +167,14 @@ class Timeline:
             return "each frame's start"
         offset = float(self.decay_time.min() - self.start.min())
         return "scan start" if abs(offset) < 0.5 else f"{offset:+.1f} s from scan start"
+
+
+def same_day_injection(clock: time, zero: datetime, scan_start: float, half_life: float | None) -> Fact[float]:
+    """Seconds from zero to an injection whose date is unknown: the last such time before an hour into the scan."""
+    if (half_life or 0) > 12 * 3600:
+        return Fact(None, problem="the injection has no date, and this nuclide is scanned for days")
+    latest = float(scan_start) + 3600
+    return Fact(latest - (latest - (datetime.combine(zero, clock) - zero).total_seconds()) % 86400)
 
 
 def average_time(duration: Array, decay_rate: float) -> Array:

@@ -48,6 +48,15 @@ class Unit:
     dimensions: frozenset[tuple[str, int]]
 
 
+@dataclass(frozen=True)
+class Calibration:
+    """How an image's counts become Bq/mL."""
+
+    value: float
+    is_sensitivity: bool
+    """Whether the value is in counts per second and Bq. Otherwise it is in Bq/mL per count."""
+
+
 def parse_unit(text: str) -> Unit | None:
     if "mBq" in text:  # a thousand million times less than MBq, and more often a slip than meant
         return None

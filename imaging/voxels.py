@@ -6,8 +6,10 @@ readers to this.
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
 
@@ -134,27 +136,31 @@ class GzipFile(Voxels):
         self.raw, self.shape = raw, raw.shape
 
     def read_into(self, out: Array, frame: int, first: int) -> None:
-        from isal import igzip
-
-        with reading(self.raw.path, "gzip"), igzip.open(self.raw.path) as file:
+        with self._opened() as file:
             file.seek(self.raw.position(frame, first))
-            out[...] = np.frombuffer(file.read(out.size * self.raw.dtype.itemsize), self.raw.dtype).reshape(out.shape)
+            out[...] = self._next(file, out.shape)
 
     def pieces(self) -> Iterator[tuple[int, int, Array]]:
-        from isal import igzip
-
-        with reading(self.raw.path, "gzip"), igzip.open(self.raw.path) as file:
+        with self._opened() as file:
             file.seek(self.raw.offset)
             for frame in range(self.shape[0]):
                 for slices in self.piece_slices():
                     shape = (slices.stop - slices.start, *self.shape[2:])
-                    data = file.read(int(np.prod(shape)) * self.raw.dtype.itemsize)
-                    yield (
-                        frame,
-                        slices.start,
-                        np.frombuffer(data, self.raw.dtype).reshape(shape).astype("f4", copy=False),
-                    )
+                    yield frame, slices.start, self._next(file, shape).astype("f4", copy=False)
             file.read(1)  # reaching the end is what verifies the checksum
+
+    @contextmanager
+    def _opened(self) -> Iterator[BinaryIO]:
+        from isal import igzip, isal_zlib
+
+        with reading(self.raw.path, "gzip", EOFError, isal_zlib.error), igzip.open(self.raw.path) as file:
+            yield file
+
+    def _next(self, file: BinaryIO, shape: tuple[int, ...]) -> Array:
+        size = int(np.prod(shape)) * self.raw.dtype.itemsize
+        if len(data := file.read(size)) < size:
+            raise InputError(self.raw.path, "it is cut off. Copy or export it again.")
+        return np.frombuffer(data, self.raw.dtype).reshape(shape)
 
 
 class Scaled(Voxels):

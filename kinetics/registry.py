@@ -1,16 +1,23 @@
-"""The PET methods by name. Nothing is imported until one is used, which keeps `--help` quick."""
+"""The PET methods by name."""
 
-METHODS = {
-    "pooled": "tracermap.kinetics.models.pooled:Pooled",
-    "guo": "tracermap.kinetics.models.guo:Guo",
-    "logan": "tracermap.kinetics.models.graphical:Logan",
-    "ma0": "tracermap.kinetics.models.graphical:Ma0",
-    "ma1": "tracermap.kinetics.models.graphical:Ma1",
-    "1tcm": "tracermap.kinetics.models.compartments:OneTissue",
-    "2tcm": "tracermap.kinetics.models.compartments:TwoTissue",
-    "patlak": "tracermap.kinetics.models.patlak:Patlak",
-    "srtm": "tracermap.kinetics.models.srtm:Srtm",
-    "srtm2": "tracermap.kinetics.models.srtm:Srtm2",
-    "mrtm2": "tracermap.kinetics.models.graphical:Mrtm2",
-    "suvr": "tracermap.kinetics.models.suvr:Suvr",
-}
+from tracermap.kinetics.core.options import K2_REF, T_STAR
+from tracermap.kinetics.core.registry import Registry
+
+PET_MODELS = Registry(
+    "tracermap.kinetics.study:PetModel",
+    {
+        "pooled": "tracermap.kinetics.models.pooled.model:Pooled",
+        "guo": "tracermap.kinetics.models.guo:Guo",
+        "logan": "tracermap.kinetics.models.graphical:Logan",
+        "ma0": "tracermap.kinetics.models.graphical:Ma0",
+        "ma1": "tracermap.kinetics.models.graphical:Ma1",
+        "1tcm": "tracermap.kinetics.models.compartments:OneTissue",
+        "2tcm": "tracermap.kinetics.models.compartments:TwoTissue",
+        "patlak": "tracermap.kinetics.models.patlak:Patlak",
+        "srtm": "tracermap.kinetics.models.srtm:Srtm",
+        "srtm2": "tracermap.kinetics.models.srtm:Srtm2",
+        "mrtm2": "tracermap.kinetics.models.graphical:Mrtm2",
+        "suvr": "tracermap.kinetics.models.suvr:Suvr",
+    },
+    (T_STAR, K2_REF),
+)

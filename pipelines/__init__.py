@@ -1,1 +1,1 @@
-"""The jobs: Python API, command line, voxel engine, cohorts and reports."""
+"""The jobs, each in a package of its own, and what they share: options, engine, results and report."""

@@ -1,6 +1,6 @@
 """From a job's options to its opened inputs."""
 
-from dataclasses import fields
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,32 +12,39 @@ from tracermap.imaging.load import load_study
 from tracermap.imaging.masks import Mask, read_mask
 from tracermap.imaging.overrides import Overrides
 from tracermap.imaging.series import Series
-from tracermap.pipelines.record import Record
-from tracermap.pipelines.settings import flag, require
+from tracermap.pipelines.options.declaration import flag
+from tracermap.pipelines.options.groups import Reading, ReadingFrames, Source
+from tracermap.pipelines.options.job import require
+from tracermap.pipelines.results.record import Record
 
 
-def overrides_of(options: Any) -> Overrides:
-    return Overrides(**{field.name: getattr(options, field.name, None) for field in fields(Overrides)})
+def overrides_of(reading: Reading) -> Overrides:
+    return Overrides(
+        reading.units,
+        reading.calibration,
+        reading.frames if isinstance(reading, ReadingFrames) else None,
+        reading.nuclide,
+        reading.decay_corrected_to,
+        reading.injected_at,
+        reading.activity,
+        reading.weight,
+    )
 
 
-def sidecars_of(options: Any) -> list[Path]:
-    return [Path(path) for path in options.sidecar or []]
-
-
-def as_image(source: Any, options: Any) -> Any:
+def as_image(source: Source, affine: Any) -> Source:
     """A bare array becomes an image, since voxels never travel without their affine."""
     if not isinstance(source, np.ndarray):
         return source
-    if options.affine is None:
+    if affine is None:
         raise InputError("the array", "it has no geometry. Give affine=, or a nibabel image.")
     import nibabel
 
-    return nibabel.Nifti1Image(source, np.asarray(options.affine), dtype=np.float32)
+    return nibabel.Nifti1Image(source, np.asarray(affine), dtype=np.float32)
 
 
-def open_study(options: Any) -> Series:
-    sources = [as_image(source, options) for source in require(options, "source", "the image")]
-    return load_study(sources, overrides_of(options), options.series, sidecars_of(options))
+def open_study(sources: Sequence[Source], reading: ReadingFrames) -> Series:
+    images = [as_image(source, reading.affine) for source in require(sources, "the image")]
+    return load_study(images, overrides_of(reading), reading.series, [Path(path) for path in reading.sidecar])
 
 
 def note_series(record: Record, series: Series, role: str = "image", prefix: str = "") -> None:
@@ -47,7 +54,7 @@ def note_series(record: Record, series: Series, role: str = "image", prefix: str
     record.add_facts(series.timeline, prefix, units=series.units, injected_activity=activity)
 
 
-def open_mask(record: Record, role: str, source: Any, grid: Grid) -> Mask:
+def open_mask(record: Record, role: str, source: Source, grid: Grid) -> Mask:
     mask = read_mask(source, grid)
     if any(patient.differs_from(mask.patient) for patient in record.patients):
         record.warn(
@@ -59,7 +66,7 @@ def open_mask(record: Record, role: str, source: Any, grid: Grid) -> Mask:
     return mask
 
 
-def refuse_for_table(options: Any, *names: str) -> None:
-    for name in names:
-        if getattr(options, name) is not None:
+def refuse_for_table(**given: Any) -> None:
+    for name, value in given.items():
+        if value is not None:
             raise InputError(flag(name), "it applies to images, and the input is a table. Leave it out.")

@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 
 from tests import studies
-from tracermap.pipelines import cli as command_line
 from tracermap.pipelines.demo import phantoms
+from tracermap.pipelines.interface import cli as command_line
 
 
 @pytest.fixture(scope="session", autouse=True)

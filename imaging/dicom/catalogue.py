@@ -1,23 +1,24 @@
 """The series in a folder or zip of DICOM files, and each one as a `Series`."""
 
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from pydicom import Dataset
 
 from tracermap.imaging.archive import Listing
+from tracermap.imaging.dicom.attributes import interpreting, number, text, words
 from tracermap.imaging.dicom.header import Header, read_header
 from tracermap.imaging.dicom.planes import is_volume, planes_of
 from tracermap.imaging.dicom.stack import DicomVoxels, arrange
 from tracermap.imaging.dicom.timing import read_timeline, unwrap_midnight
-from tracermap.imaging.dicom.values import lacks_attenuation_correction, read_amounts, read_units
-from tracermap.imaging.errors import InputError, reading
+from tracermap.imaging.dicom.values import body_weight, injected_activity, lacks_attenuation_correction, read_scale
+from tracermap.imaging.errors import InputError
 from tracermap.imaging.series import Patient, Series
-from tracermap.imaging.timeline import Facts
+from tracermap.imaging.voxels import scaled
 
 
-@dataclass
+@dataclass(frozen=True)
 class Entry:
     """The files of one series."""
 
@@ -26,23 +27,23 @@ class Entry:
 
     @property
     def modality(self) -> str:
-        return str(self.headers[0].get("Modality", ""))
+        return self.headers[0].text("Modality")
 
     @property
     def number(self) -> str:
-        return str(self.headers[0].get("SeriesNumber", ""))
+        return self.headers[0].text("SeriesNumber")
 
     @property
     def uid(self) -> str:
-        return str(self.headers[0].get("SeriesInstanceUID"))
+        return self.headers[0].text("SeriesInstanceUID")
 
     @cached_property
     def dataset(self) -> Dataset:
         return self.headers[0].dataset()
 
     def _text(self, keyword: str) -> str:
-        with reading(self.headers[0].label, "DICOM"):
-            return str(self.dataset.get(keyword) or "")
+        with interpreting(self.headers[0].label):
+            return text(self.dataset, keyword)
 
     @cached_property
     def patient(self) -> Patient:
@@ -56,14 +57,14 @@ class Entry:
     @property
     def is_volume(self) -> bool:
         """Not a screenshot, projection, localiser or planar scan."""
-        with reading(self.headers[0].label, "DICOM"):
-            kinds = {*(self.dataset.get("ImageType") or []), *(self.dataset.get("SeriesType") or [])}
+        with interpreting(self.headers[0].label):
+            kinds = {*words(self.dataset, "ImageType"), *words(self.dataset, "SeriesType")}
             picture = "Secondary Capture" in self.headers[0].kind
             return is_volume(self.dataset) and not picture and not kinds & {"LOCALIZER", "REPROJECTION", "MIP"}
 
     @property
     def is_attenuation_corrected(self) -> bool:
-        with reading(self.headers[0].label, "DICOM"):
+        with interpreting(self.headers[0].label):
             return not lacks_attenuation_correction(self.dataset)
 
     @property
@@ -72,46 +73,51 @@ class Entry:
 
     def read(self) -> Series:
         source = str(self.listing.source)
-        with reading(source, "a DICOM series that can be interpreted"):
+        with interpreting(source, "a DICOM series that can be interpreted"):
             return self._read(source)
 
     def _read(self, source: str) -> Series:
-        dataset, facts = self.dataset, Facts(source)
+        dataset = self.dataset
         if "GATED" in self._text("SeriesType"):
             raise InputError(
                 source, "it is a gated series, whose gates are not times. Export an ungated reconstruction."
             )
-        listed = [plane for header in self.headers for plane in planes_of(header, dataset.get("SeriesDate"))]
-        unwrap_midnight(listed, dataset)
+        day = text(dataset, "SeriesDate")
+        listed = unwrap_midnight([plane for header in self.headers for plane in planes_of(header, day)], dataset)
         grid, planes = arrange(listed, source)
-        self._check_counts(len(planes), grid.shape[0], facts)
-        series = Series(
+        incomplete = self._check_counts(len(planes), grid.shape[0], source)
+        voxels, timeline = DicomVoxels.of(planes, grid.shape[1:]), read_timeline(planes, dataset, source)
+        scale = read_scale(planes, dataset, grid.voxel_ml, source)
+        activity, weight = injected_activity(dataset), body_weight(dataset)
+        found = {"units": scale.units, "injected activity": activity, "body weight": weight}
+        return Series(
             grid,
-            DicomVoxels.of(planes, grid.shape[1:]),
-            read_timeline(planes, dataset, facts),
+            scaled(voxels, scale.factor),
+            replace(timeline, facts=timeline.facts.noting(found, *incomplete, *scale.warnings)),
             [self.listing.source] if self.listing.scratch else [header.path for header in self.headers],
             kind=self.headers[0].kind.removesuffix(" Storage"),
             modality=self.modality,
+            units=scale.units.value,
+            activity=activity.value,
+            weight=weight.value,
             patient=self.patient,
             dicom=dataset,
+            frame_of_reference=text(dataset, "FrameOfReferenceUID") or None,
             keep_alive=self.listing.scratch,
         )
-        read_amounts(series, dataset)
-        read_units(series, planes, dataset)
-        return series
 
-    def _check_counts(self, frames: int, slices: int, facts: Facts) -> None:
+    def _check_counts(self, frames: int, slices: int, source: str) -> list[str]:
         """The header's counts are upper limits, and cropping is common. Nobody crops one or two slices, though."""
-        stated = int(self.dataset.get("NumberOfSlices") or 0)
+        stated, warnings = int(number(self.dataset, "NumberOfSlices")), []
         if frames == 1 and slices >= 16 and 0 < stated - slices <= 2:
             raise InputError(
-                facts.source,
-                f"slices are missing at one end: it has {slices} of {stated}. Copy the whole series again.",
+                source, f"slices are missing at one end: it has {slices} of {stated}. Copy the whole series again."
             )
         if stated > slices:
-            facts.warnings.append(f"The series has {slices} of the {stated} slices that its header allows.")
-        if self.is_dynamic and (stated := int(self.dataset.get("NumberOfTimeSlices") or 0)) > frames:
-            facts.warnings.append(f"The series has {frames} of the {stated} frames that its header allows.")
+            warnings.append(f"The series has {slices} of the {stated} slices that its header allows.")
+        if self.is_dynamic and (stated := int(number(self.dataset, "NumberOfTimeSlices"))) > frames:
+            warnings.append(f"The series has {frames} of the {stated} frames that its header allows.")
+        return warnings
 
 
 def catalogue(listing: Listing) -> list[Entry]:
@@ -121,10 +127,10 @@ def catalogue(listing: Listing) -> list[Entry]:
         header = read_header(file, listing.label(file))
         if header is None:
             continue
-        if (uid := header.get("SeriesInstanceUID")) is not None:
+        if uid := header.text("SeriesInstanceUID"):
             # Some anonymisers give every file one SOPInstanceUID, so place and time are part of its identity.
             keys = ("SOPInstanceUID", "ImagePositionPatient", "AcquisitionTime", "FrameReferenceTime")
-            found[uid].setdefault((*map(header.get, keys), header.pixel_bytes), header)
+            found[uid].setdefault((*map(header.text, keys), header.pixel_bytes), header)
         elif "Image Storage" in header.kind:
             raise InputError(
                 header.label, "it is cut off or damaged: its header ends early. Copy it again, or remove it."

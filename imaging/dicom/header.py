@@ -1,4 +1,8 @@
-"""Quick access to the few attributes that are needed from each of thousands of files."""
+"""Quick access to the few attributes that are needed from each of thousands of files.
+
+This uses pydicom's partial read and raw elements, which are below its everyday interface. The tests in
+`tests/imaging/test_libraries.py` check that they still give what `dcmread` does.
+"""
 
 import zlib
 from dataclasses import dataclass
@@ -13,6 +17,7 @@ from pydicom.dataelem import RawDataElement, convert_raw_data_element
 from pydicom.filereader import read_partial
 from pydicom.tag import BaseTag
 
+from tracermap.imaging.dicom.attributes import PYDICOM_FAULTS, as_number, as_numbers, as_text
 from tracermap.imaging.errors import InputError, reading
 
 _KEYWORDS = """
@@ -21,9 +26,10 @@ _KEYWORDS = """
     ImageOrientationPatient PixelSpacing Rows Columns NumberOfFrames BitsAllocated BitsStored PixelRepresentation
     SamplesPerPixel RescaleSlope RescaleIntercept PixelData
 """
-_TAGS = {keyword: int(tag_for_keyword(keyword) or 0) for keyword in _KEYWORDS.split()}
-PHILIPS_SUV, PHILIPS_ACTIVITY = 0x70531000, 0x70531009
-_WANTED: list[BaseTag | int] = [BaseTag(tag) for tag in (*_TAGS.values(), PHILIPS_SUV, PHILIPS_ACTIVITY)]
+_PHILIPS = {"PhilipsSuvFactor": 0x70531000, "PhilipsActivityFactor": 0x70531009}
+TAGS = {keyword: int(tag_for_keyword(keyword) or 0) for keyword in _KEYWORDS.split()} | _PHILIPS
+_KEYWORD_OF = {tag: keyword for keyword, tag in TAGS.items()}
+_WANTED: list[BaseTag | int] = [BaseTag(tag) for tag in TAGS.values()]
 _WHOLE_FILE = 2**20
 _LARGEST_INFLATED = 2**29
 _RAW = (pydicom.uid.ImplicitVRLittleEndian, pydicom.uid.ExplicitVRLittleEndian)
@@ -33,7 +39,8 @@ _RAW = (pydicom.uid.ImplicitVRLittleEndian, pydicom.uid.ExplicitVRLittleEndian)
 class Header:
     path: Path
     label: Path
-    values: dict[int, Any]
+    """How the user knows the file, also when it came out of a zip."""
+    values: dict[str, Any]
     kind: str
     """The name of its storage class."""
     pixel_offset: int | None
@@ -41,17 +48,29 @@ class Header:
     pixel_bytes: int | None
     """How many bytes of pixels the file really holds. None where they are compressed."""
 
-    def get(self, keyword: str, default: Any = None) -> Any:
-        value = self.values.get(_TAGS[keyword])
-        return default if value is None or value == "" else value
+    def text(self, keyword: str) -> str:
+        return as_text(self.values.get(keyword))
+
+    def number(self, keyword: str) -> float | None:
+        return as_number(self.values.get(keyword))
+
+    def numbers(self, keyword: str) -> tuple[float, ...]:
+        return as_numbers(self.values.get(keyword))
+
+    def integer(self, keyword: str, default: int = 0) -> int:
+        value = self.values.get(keyword)
+        if type(value) is int:
+            return value
+        found = as_number(value)
+        return default if found is None else int(found)
 
     @property
-    def has_pixels(self) -> bool:
-        return _TAGS["PixelData"] in self.values
+    def plane_shape(self) -> tuple[int, int]:
+        return self.integer("Rows"), self.integer("Columns")
 
     def dataset(self) -> pydicom.Dataset:
         """The whole header."""
-        with reading(self.label, "DICOM"):
+        with reading(self.label, "DICOM", *PYDICOM_FAULTS):
             return pydicom.dcmread(self.path, stop_before_pixels=True, force=True)
 
 
@@ -62,7 +81,7 @@ def looks_like_dicom(start: bytes) -> bool:
 
 def read_header(path: Path, label: Path) -> Header | None:
     """None for a file that is not DICOM."""
-    with reading(label, "DICOM"), path.open("rb") as file:
+    with reading(label, "DICOM", zlib.error), path.open("rb") as file:
         start = file.read(_WHOLE_FILE)
         if not looks_like_dicom(start):
             return None
@@ -71,19 +90,28 @@ def read_header(path: Path, label: Path) -> Header | None:
         if pydicom.uid.DeflatedExplicitVRLittleEndian.encode() in start[:1024]:
             _check_inflation(file.read(), label)
             file.seek(0)
-        dataset = read_partial(BytesIO(start) if size == len(start) else file, None, 256, True, _WANTED)
-        values, offset, length = {}, None, None
-        for tag, raw in dataset.items():
-            if not isinstance(raw, RawDataElement):
-                values[int(tag)] = raw.value
-            elif int(tag) != _TAGS["PixelData"]:
-                values[int(tag)] = _converted(int(tag), raw.VR, raw.value, raw.is_implicit_VR, raw.is_little_endian)
-            else:
-                values[int(tag)] = True
-                if dataset.file_meta.get("TransferSyntaxUID", _RAW[0]) in _RAW:
-                    offset, length = raw.value_tell, min(raw.length, size - raw.value_tell)
-        storage_class = values.get(_TAGS["SOPClassUID"]) or dataset.file_meta.get("MediaStorageSOPClassUID", "")
-        return Header(path, label, values, pydicom.uid.UID(str(storage_class)).name, offset, length)
+        with reading(label, "DICOM", *PYDICOM_FAULTS):
+            dataset = read_partial(BytesIO(start) if size == len(start) else file, None, 256, True, _WANTED)
+            elements = {int(tag): element for tag, element in dataset.items()}
+            pixels = elements.pop(TAGS["PixelData"], None)
+            converted = {tag: _value(element) for tag, element in elements.items()}
+            syntax, stored_class = map(dataset.file_meta.get, ("TransferSyntaxUID", "MediaStorageSOPClassUID"))
+    values = {_KEYWORD_OF[tag]: value for tag, value in converted.items() if tag in _KEYWORD_OF}
+    offset, length = None, 0 if pixels is None else None
+    if isinstance(pixels, RawDataElement) and (syntax is None or syntax in _RAW):
+        offset, length = pixels.value_tell, min(pixels.length, size - pixels.value_tell)
+    return Header(path, label, values, _class_name(as_text(values.get("SOPClassUID") or stored_class)), offset, length)
+
+
+@lru_cache(maxsize=64)
+def _class_name(uid: str) -> str:
+    return pydicom.uid.UID(uid, pydicom.config.IGNORE).name
+
+
+def _value(element: Any) -> Any:
+    if not isinstance(element, RawDataElement):
+        return element.value
+    return _converted(int(element.tag), element.VR, element.value, element.is_implicit_VR, element.is_little_endian)
 
 
 @lru_cache(maxsize=8192)
@@ -91,7 +119,7 @@ def _converted(tag: int, vr: str | None, value: bytes | None, implicit: bool, li
     """Most values repeat from file to file, and converting them is most of pydicom's time."""
     if not value:
         return None
-    if tag in (PHILIPS_SUV, PHILIPS_ACTIVITY) and vr in (None, "UN"):
+    if tag in _PHILIPS.values() and vr in (None, "UN"):
         vr = "DS"
     result = convert_raw_data_element(RawDataElement(BaseTag(tag), vr, len(value), value, 0, implicit, little)).value
     return tuple(result) if isinstance(result, pydicom.multival.MultiValue) else result
@@ -108,13 +136,3 @@ def _check_inflation(data: bytes, label: Path) -> None:
             raise InputError(
                 label, "it inflates past the limit of 512 MiB for a deflated file. Export it uncompressed."
             )
-
-
-def private(dataset: pydicom.Dataset, tag: int, creator: str) -> Any:
-    """A vendor's attribute, unless another creator owns its block. De-identified files may have lost the creator."""
-    group, element = tag >> 16, tag & 0xFF
-    if creator in dataset.private_creators(group):
-        tag = dataset.private_block(group, creator).get_tag(element)
-    elif (group, 0x10) in dataset:
-        return None
-    return dataset[tag].value if tag in dataset else None

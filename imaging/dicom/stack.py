@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from tracermap.imaging.dicom.attributes import PYDICOM_FAULTS
 from tracermap.imaging.dicom.planes import Mapping, Plane
 from tracermap.imaging.errors import InputError, reading
 from tracermap.imaging.grid import LPS, Array, Grid
@@ -32,9 +33,9 @@ class _Pixels:
     def stored(self, shape: tuple[int, ...]) -> Array:
         if self.offset is None:
             from pydicom import dcmread
-            from pydicom.pixels.utils import pixel_array
+            from pydicom.pixels import pixel_array  # type: ignore[attr-defined]  # documented, but not in __all__
 
-            with reading(self.label, "DICOM in an encoding that can be decoded"):
+            with reading(self.label, "DICOM in an encoding that can be decoded", RuntimeError, *PYDICOM_FAULTS):
                 try:
                     return np.asarray(pixel_array(self.path, index=self.index, raw=True)).reshape(shape)
                 except (AttributeError, ValueError):  # only the whole-file route can inflate
@@ -58,7 +59,7 @@ class _Pixels:
         out[...] = np.where(stored == 0, 0, np.nan)  # a range often starts at 1, leaving out empty space
         for mapping in self.mappings:
             inside = (stored >= mapping.first) & (stored <= mapping.last)
-            if mapping.table is None:
+            if not mapping.table:
                 out[inside] = stored[inside] * mapping.slope + mapping.intercept
             else:
                 out[inside] = np.interp(stored[inside] - mapping.first, np.arange(len(mapping.table)), mapping.table)
@@ -82,16 +83,17 @@ class DicomVoxels(Voxels):
 
 
 def _pixels(plane: Plane) -> _Pixels:
-    header, bits = plane.header, plane.header.get("BitsAllocated")
-    if not (np.isfinite(plane.slope) and np.isfinite(plane.intercept)):
-        raise InputError(header.label, "its RescaleSlope or RescaleIntercept is not a number. Export it again.")
+    header, bits = plane.header, plane.header.integer("BitsAllocated")
+    unused_bits = bits - header.integer("BitsStored", bits)
+    if not 0 <= unused_bits < bits:
+        raise InputError(header.label, "it is damaged: its BitsStored does not fit its BitsAllocated. Export it again.")
     return _Pixels(
         header.path,
         header.label,
-        plane.index,
+        plane.number,
         header.pixel_offset if bits in (8, 16, 32) else None,
-        f"<{'i' if header.get('PixelRepresentation') else 'u'}{bits // 8}",
-        bits - header.get("BitsStored", bits),
+        f"<{'i' if header.integer('PixelRepresentation') else 'u'}{bits // 8}",
+        unused_bits,
         plane.slope,
         plane.intercept,
         plane.mappings,
@@ -101,15 +103,11 @@ def _pixels(plane: Plane) -> _Pixels:
 def arrange(planes: list[Plane], source: str) -> tuple[Grid, list[list[Plane]]]:
     """The grid, and the planes as [frame][slice]."""
     for plane in planes:
-        if [len(v) if hasattr(v, "__len__") else 0 for v in (plane.position, plane.orientation, plane.spacing)] != [
-            3,
-            6,
-            2,
-        ]:
+        if (len(plane.position), len(plane.orientation), len(plane.spacing)) != (3, 6, 2):
             raise InputError(
                 plane.header.label, "it lacks its position, orientation or pixel spacing. Export it again."
             )
-    layouts = {(*p.orientation, *p.spacing, p.header.get("Rows"), p.header.get("Columns")) for p in planes}
+    layouts = {(*p.orientation, *p.spacing, *p.header.plane_shape) for p in planes}
     if np.ptp(np.array(list(layouts), float), axis=0).max() > 1e-3:
         raise InputError(source, "its slices differ in size or orientation. Export the one series again, by itself.")
     first = planes[0]
@@ -128,8 +126,8 @@ def arrange(planes: list[Plane], source: str) -> tuple[Grid, list[list[Plane]]]:
     if np.linalg.norm(positions[order] - expected, axis=1).max() > 0.5 * np.linalg.norm(step):
         raise InputError(source, "its slices do not lie evenly along one line. Export it on a regular grid.")
     affine = np.eye(4)
-    affine[:3] = np.column_stack([row * float(first.spacing[1]), column * float(first.spacing[0]), step, places[0]])
-    grid = Grid.checked(source, (len(slices), first.header.get("Rows"), first.header.get("Columns")), LPS @ affine)
+    affine[:3] = np.column_stack([row * first.spacing[1], column * first.spacing[0], step, places[0]])
+    grid = Grid.checked(source, (len(slices), *first.header.plane_shape), LPS @ affine)
     return grid, [list(frame) for frame in zip(*slices, strict=True)]
 
 
@@ -164,7 +162,7 @@ def _in_time_order(slices: list[list[Plane]], source: str) -> list[list[Plane]]:
 def _same_values(a: Plane, b: Plane) -> bool:
     if a.acquired is None and a.reference_time is None:
         return False
-    first, second = DicomVoxels.of([[a], [b]], (a.header.get("Rows"), a.header.get("Columns"))).read()
+    first, second = DicomVoxels.of([[a], [b]], a.header.plane_shape).read()
     return np.array_equal(first, second)
 
 

@@ -1,18 +1,30 @@
 """Regions from RTSTRUCT and SEG, placed by their coordinates alone: references to slices may be stale or absent."""
 
+import sqlite3
 from pathlib import Path
 
 import numpy as np
 from pydicom import Dataset
 
 from tracermap.imaging.archive import list_files
+from tracermap.imaging.dicom.attributes import (
+    PYDICOM_FAULTS,
+    DamagedAttributeError,
+    first_item,
+    interpreting,
+    items,
+    number,
+    numbers,
+    text,
+)
 from tracermap.imaging.dicom.catalogue import catalogue
-from tracermap.imaging.dicom.planes import first_item
+from tracermap.imaging.dicom.header import Header
 from tracermap.imaging.errors import InputError, reading
 from tracermap.imaging.grid import LPS, Array, Grid
 from tracermap.imaging.regions import Region
 from tracermap.imaging.series import Patient
 
+_KIND = "a structure set or segmentation"
 _SAME_PLANE_MM = 0.05
 _THICKEST_MM = 6.0
 
@@ -28,42 +40,41 @@ def read_structures(path: Path, grid: Grid) -> tuple[list[Region], list[Path], s
         )
         raise InputError(path, f"{cause}. Name one mask file.")
     header, dataset = headers[0], headers[0].dataset()
-    with reading(header.label, "a structure set or segmentation"):
-        regions = (
-            _segments(header.path, grid)
-            if header.get("Modality") == "SEG"
-            else _structures(dataset, grid, header.label)
-        )
-        frame = dataset.get("FrameOfReferenceUID") or first_item(dataset, "StructureSetROISequence").get(
-            "ReferencedFrameOfReferenceUID"
-        )
-    return regions, [path if listing.scratch else header.path], frame, entries[0].patient
+    with interpreting(header.label, _KIND):
+        is_segmentation = header.text("Modality") == "SEG"
+        regions = _segments(header, grid) if is_segmentation else _structures(dataset, grid, header.label)
+        first = first_item(dataset, "StructureSetROISequence")
+        frame = text(dataset, "FrameOfReferenceUID") or text(first, "ReferencedFrameOfReferenceUID")
+    return regions, [path if listing.scratch else header.path], frame or None, entries[0].patient
 
 
-def _segments(path: Path, grid: Grid) -> list[Region]:
+def _segments(header: Header, grid: Grid) -> list[Region]:
     import highdicom
 
-    segmentation, regions = highdicom.seg.segread(path), []
-    for number in segmentation.segment_numbers:
-        volume = segmentation.get_volume(segment_numbers=[number], combine_segments=False, rescale_fractional=True)
-        own = Grid.checked(path, volume.spatial_shape, LPS @ volume.affine[:, [2, 1, 0, 3]])
-        name = segmentation.get_segment_description(number).segment_label
-        regions.append(Region.resampled(str(name), int(number), volume.array[..., 0] >= 0.5, own, grid))
+    faults, regions = (RuntimeError, sqlite3.Error, *PYDICOM_FAULTS), []
+    with reading(header.label, _KIND, *faults):
+        segmentation = highdicom.seg.segread(header.path)
+        names = {n: segmentation.get_segment_description(n).segment_label for n in segmentation.segment_numbers}
+    for label, name in names.items():
+        with reading(header.label, _KIND, *faults):
+            volume = segmentation.get_volume(segment_numbers=[label], combine_segments=False, rescale_fractional=True)
+        own = Grid.checked(header.label, volume.spatial_shape, LPS @ volume.affine[:, [2, 1, 0, 3]])
+        regions.append(Region.resampled(str(name), int(label), volume.array[..., 0] >= 0.5, own, grid))
     return regions
 
 
 def _structures(dataset: Dataset, grid: Grid, label: Path) -> list[Region]:
-    names = {int(roi.ROINumber): str(roi.get("ROIName") or roi.ROINumber) for roi in dataset.StructureSetROISequence}
-    if "RTROIObservationsSequence" not in dataset and len(dataset.ROIContourSequence) < len(names):
+    listed, outlined = items(dataset, "StructureSetROISequence"), items(dataset, "ROIContourSequence")
+    names = {int(number(roi, "ROINumber")): text(roi, "ROIName") or text(roi, "ROINumber") for roi in listed}
+    if not listed or ("RTROIObservationsSequence" not in dataset and len(outlined) < len(names)):
         raise InputError(label, "it is cut off: some structures have no contours. Copy it again.")
-    contours: dict[int, list[Array]] = {number: [] for number in names}
-    for roi in dataset.ROIContourSequence:
-        for contour in roi.get("ContourSequence") or []:
-            if str(contour.ContourGeometricType).startswith("CLOSED"):
-                points = np.array(contour.ContourData, float).reshape(
-                    int(contour.get("NumberOfContourPoints") or -1), 3
-                )
-                contours.setdefault(int(roi.ReferencedROINumber), []).append(points * np.diag(LPS)[:3])
+    contours: dict[int, list[Array]] = {roi: [] for roi in names}
+    for roi in outlined:
+        closed = [
+            each for each in items(roi, "ContourSequence") if text(each, "ContourGeometricType").startswith("CLOSED")
+        ]
+        if closed:
+            contours.setdefault(int(number(roi, "ReferencedROINumber", -1)), []).extend(map(_points, closed))
     drawn = [points for each in contours.values() for points in each]
     if not drawn:
         return []
@@ -73,6 +84,14 @@ def _structures(dataset: Dataset, grid: Grid, label: Path) -> list[Region]:
     usual = len(steps) and np.median(steps) * canvas.spacing[0] <= max(_THICKEST_MM, 1.01 * canvas.spacing[0])
     reach = (np.median(steps) if usual else 1.0) / 2
     return [_filled(names.get(n, str(n)), n, each, canvas, reach, grid) for n, each in contours.items()]
+
+
+def _points(contour: Dataset) -> Array:
+    """Rows of RAS points."""
+    values, count = np.array(numbers(contour, "ContourData")), number(contour, "NumberOfContourPoints")
+    if not len(values) or len(values) % 3 or (count and len(values) != 3 * count):
+        raise DamagedAttributeError
+    return np.asarray(values.reshape(-1, 3) * np.diag(LPS)[:3])
 
 
 def _canvas(contours: list[Array], grid: Grid) -> Grid:
@@ -92,7 +111,7 @@ def _canvas(contours: list[Array], grid: Grid) -> Grid:
     return Grid(tuple((np.ptp(corners, axis=0)[::-1] + 5).astype(int).tolist()), affine)
 
 
-def _filled(name: str, number: int, contours: list[Array], canvas: Grid, reach: float, grid: Grid) -> Region:
+def _filled(name: str, label: int, contours: list[Array], canvas: Grid, reach: float, grid: Grid) -> Region:
     """Each slice takes the nearest plane of contours. The even-odd rule makes holes of both nested and keyhole ones."""
     part = canvas.crop(canvas.box_around(np.concatenate(contours), int(reach) + 1) if contours else (slice(0, 0),))
     mask = np.zeros(part.shape, bool)
@@ -104,7 +123,7 @@ def _filled(name: str, number: int, contours: list[Array], canvas: Grid, reach: 
             if abs(nearest - z - 1e-4) <= reach:
                 for index in np.flatnonzero(np.abs(depths - nearest) * part.spacing[0] <= _SAME_PLANE_MM):
                     mask[z] ^= _inside(polygons[index][:, 1:], mask.shape[1:])
-    return Region.resampled(name, number, mask, part, grid)
+    return Region.resampled(name, label, mask, part, grid)
 
 
 def _inside(polygon: Array, shape: tuple[int, ...]) -> Array:

@@ -1,81 +1,98 @@
 """What a DICOM series' values mean: Bq/mL, an SUV of some kind, or counts."""
 
+from typing import NamedTuple
+
 import numpy as np
 from pydicom import Dataset
 
-from tracermap.imaging.dicom.header import PHILIPS_ACTIVITY, PHILIPS_SUV
-from tracermap.imaging.dicom.planes import Plane, first_item
+from tracermap.imaging.dicom.attributes import creators, first_item, number, text
+from tracermap.imaging.dicom.planes import Plane
 from tracermap.imaging.errors import InputError
-from tracermap.imaging.series import SUV, Series
+from tracermap.imaging.facts import Fact
+from tracermap.imaging.grid import Array
+from tracermap.imaging.series import SUV
 from tracermap.imaging.units import factor_to
-from tracermap.imaging.voxels import scaled
 
 
-def read_amounts(series: Series, dataset: Dataset) -> None:
-    """Files mix Bq with MBq and kg with g. The ranges of real doses and weights do not overlap between them."""
-    dose = float(first_item(dataset, "RadiopharmaceuticalInformationSequence").get("RadionuclideTotalDose") or 0)
-    weight = float(dataset.get("PatientWeight") or 0)
-    series.activity = None if dose <= 0 else dose * 1e6 if dose < 1e5 else dose
-    series.weight = None if weight <= 0 else weight / 1000 if weight >= 1000 else weight
-    series.facts.origins |= {"injected activity": "RadionuclideTotalDose (0018,1074)", "body weight": "PatientWeight"}
+class Scale(NamedTuple):
+    """Stored values times `factor` are in `units`."""
+
+    units: Fact[str]
+    factor: Array | float = 1.0
+    warnings: tuple[str, ...] = ()
 
 
-def read_units(series: Series, planes: list[list[Plane]], dataset: Dataset) -> None:
-    facts, stated = series.facts, {plane.units for frame in planes for plane in frame}
-    if len(stated) > 1:
-        raise InputError(series.source, "its slices are in different units. Export the one series again, by itself.")
-    units, corrections = str(stated.pop() or ""), dataset.get("CorrectedImage") or []
-    facts.origins["units"] = planes[0][0].scale_origin
-    if series.modality == "CT":
-        series.units = "HU"
-    elif factor_to(units, "Bq/mL"):
-        series.units = "Bq/mL" if units.upper() == "BQML" else units
-    elif units in ("GML", "CM2ML") or "suvbw" in units.lower():
-        _from_suv(series, "BSA" if units == "CM2ML" else str(dataset.get("SUVType") or "BW"), dataset)
-    elif units == "CPS" and "DCAL" in corrections:
-        series.voxels, series.units = scaled(series.voxels, 1 / series.grid.voxel_ml), "Bq/mL"
-    elif not (units == "CNTS" and _from_philips_counts(series, planes, dataset)):
-        series.units = "cps" if units == "CPS" else "counts" if units in ("CNTS", "") or "count" in units else units
-        cause = f"its units are {units}" if units else "it states no units and so holds counts"
-        facts.doubts["units"] = f"it is not quantitative: {cause}, with no calibration to Bq/mL"
-    if lacks_attenuation_correction(dataset) and series.is_quantitative:
-        if series.modality == "NM":
-            facts.warnings.append("CorrectedImage does not list attenuation correction. Check that it was applied.")
-        else:
-            series.units, facts.doubts["units"] = None, "it is not quantitative: it has no attenuation correction"
+def injected_activity(dataset: Dataset) -> Fact[float]:
+    """In Bq. Files mix Bq with MBq, but the ranges of real doses do not overlap between them."""
+    dose = number(first_item(dataset, "RadiopharmaceuticalInformationSequence"), "RadionuclideTotalDose")
+    return Fact(None if dose <= 0 else dose * 1e6 if dose < 1e5 else dose, "RadionuclideTotalDose (0018,1074)")
+
+
+def body_weight(dataset: Dataset) -> Fact[float]:
+    """In kg. Some files have grams."""
+    weight = number(dataset, "PatientWeight")
+    return Fact(None if weight <= 0 else weight / 1000 if weight >= 1000 else weight, "PatientWeight")
+
+
+def read_scale(planes: list[list[Plane]], dataset: Dataset, voxel_ml: float, source: str) -> Scale:
+    if len({plane.units for frame in planes for plane in frame}) > 1:
+        raise InputError(source, "its slices are in different units. Export the one series again, by itself.")
+    scale = _stated_scale(planes, dataset, voxel_ml)
+    is_quantitative = scale.units.value == SUV or factor_to(scale.units.value, "Bq/mL")
+    if not (is_quantitative and lacks_attenuation_correction(dataset)):
+        return scale
+    if text(dataset, "Modality") == "NM":
+        return scale._replace(
+            warnings=("CorrectedImage does not list attenuation correction. Check that it was applied.",)
+        )
+    return scale._replace(
+        units=Fact(None, scale.units.origin, "it is not quantitative: it has no attenuation correction")
+    )
+
+
+def _stated_scale(planes: list[list[Plane]], dataset: Dataset, voxel_ml: float) -> Scale:
+    units, origin = planes[0][0].units, planes[0][0].scale_origin
+    if text(dataset, "Modality") == "CT":
+        return Scale(Fact("HU", origin))
+    if factor_to(units, "Bq/mL"):
+        return Scale(Fact("Bq/mL" if units.upper() == "BQML" else units, origin))
+    if units in ("GML", "CM2ML") or "suvbw" in units.lower():
+        return _suv_by_weight("BSA" if units == "CM2ML" else text(dataset, "SUVType") or "BW", dataset, origin)
+    if units == "CPS" and "DCAL" in text(dataset, "CorrectedImage"):
+        return Scale(Fact("Bq/mL", origin), 1 / voxel_ml)
+    if units == "CNTS" and (philips := _philips_scale(planes, dataset)):
+        return philips
+    name = "cps" if units == "CPS" else "counts" if units in ("CNTS", "") or "count" in units else units
+    cause = f"its units are {units}" if units else "it states no units and so holds counts"
+    return Scale(Fact(name, origin, f"it is not quantitative: {cause}, with no calibration to Bq/mL"))
 
 
 def lacks_attenuation_correction(dataset: Dataset) -> bool:
-    corrections = dataset.get("CorrectedImage")
-    return dataset.get("AttenuationCorrected") == "NO" or bool(corrections and "ATTN" not in corrections)
+    corrections = text(dataset, "CorrectedImage")
+    return text(dataset, "AttenuationCorrected") == "NO" or bool(corrections and "ATTN" not in corrections)
 
 
-def _from_philips_counts(series: Series, planes: list[list[Plane]], dataset: Dataset) -> bool:
-    if not any("philips" in name.lower() for name in dataset.private_creators(0x7053) or ["philips"]):
-        return False
-    for tag, units, name in ((PHILIPS_ACTIVITY, "Bq/mL", "(7053,1009)"), (PHILIPS_SUV, SUV, "(7053,1000)")):
-        factor = np.array([[float(plane.header.values.get(tag) or 0) for plane in frame] for frame in planes])
+def _philips_scale(planes: list[list[Plane]], dataset: Dataset) -> Scale | None:
+    if not any("philips" in name.lower() for name in creators(dataset, 0x7053) or ["philips"]):
+        return None
+    for keyword, units, tag in (("PhilipsActivityFactor", "Bq/mL", "1009"), ("PhilipsSuvFactor", SUV, "1000")):
+        factor = np.array([[plane.header.number(keyword) or 0 for plane in frame] for frame in planes])
         if factor.min() > 0:
-            series.voxels, series.units = scaled(series.voxels, factor), units
-            series.facts.origins["units"] = f"CNTS times Philips' factor {name}"
-            return True
-    return False
+            return Scale(Fact(units, f"CNTS times Philips' factor (7053,{tag})"), factor)
+    return None
 
 
-def _from_suv(series: Series, kind: str, dataset: Dataset) -> None:
-    """Turn any kind of SUV into that by body weight."""
-    height = float(dataset.get("PatientSize") or 0)
+def _suv_by_weight(kind: str, dataset: Dataset, origin: str) -> Scale:
+    if kind == "BW":
+        return Scale(Fact(SUV, origin))
+    weight, height = body_weight(dataset).value, number(dataset, "PatientSize")
     height *= 100 if height < 3 else 1
-    if kind != "BW":
-        size = _body_size(kind, series.weight, height, dataset.get("PatientSex")) if series.weight and height else None
-        if not size or not series.weight:
-            series.facts.doubts["units"] = f"it holds SUV of type {kind}, without the weight and height to convert it"
-            return
-        series.voxels = scaled(series.voxels, series.weight / size)
-    series.units = SUV
+    if weight and height > 0 and (size := _body_size(kind, weight, height, text(dataset, "PatientSex"))):
+        return Scale(Fact(SUV, origin), weight / size)
+    return Scale(Fact(None, origin, f"it holds SUV of type {kind}, without the weight and height to convert it"))
 
 
-def _body_size(kind: str, kg: float, cm: float, sex: str | None) -> float | None:
+def _body_size(kind: str, kg: float, cm: float, sex: str) -> float | None:
     """What stands for the weight in each SUVType, by PS3.3 C.8.9.1.1.3. Another or unknown sex takes the mean."""
     bmi = kg / (cm / 100) ** 2
     male, female = {
@@ -85,5 +102,5 @@ def _body_size(kind: str, kg: float, cm: float, sex: str | None) -> float | None
         "IBW": (48 + 1.06 * (cm - 152), 45.5 + 0.91 * (cm - 152)),
         "BSA": (10 * 0.007184 * kg**0.425 * cm**0.725,) * 2,
     }.get(kind, (0, 0))
-    size = {"M": male, "F": female}.get(sex or "", (male + female) / 2)
+    size = {"M": male, "F": female}.get(sex, (male + female) / 2)
     return size if size > 0 else None

@@ -9,8 +9,8 @@ import numpy as np
 from pydicom import Dataset, FileMetaDataset, uid
 from pydicom.valuerep import format_number_as_ds
 
-from tracermap import __version__
 from tracermap.imaging.grid import LPS, Array, Grid
+from tracermap.version import __version__
 
 _FROM_SOURCE = """
     PatientName PatientID PatientBirthDate PatientSex StudyInstanceUID StudyDate StudyTime StudyID AccessionNumber

@@ -3,18 +3,19 @@
 import os
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from tracermap.imaging.errors import InputError
+from tracermap.imaging.facts import Fact
 from tracermap.imaging.grid import Array
 from tracermap.imaging.sidecar import Sidecar, number, read_sidecars, read_timeline
 from tracermap.imaging.tables.sheet import Column, Sheet, read_sheet
 from tracermap.imaging.text import read_text
-from tracermap.imaging.timeline import Decay, Facts, Timeline
+from tracermap.imaging.timeline import Decay, Timeline
 from tracermap.imaging.units import factor_to
 
 _START = ("frame_start", "start", "framestart", "start_time", "frametimesstart", "frame_times_start")
@@ -31,7 +32,7 @@ _BLOOD = {
 }
 
 
-@dataclass
+@dataclass(frozen=True)
 class CurveTable:
     names: list[str]
     values: Array
@@ -43,7 +44,7 @@ class CurveTable:
     files: list[Path]
 
 
-@dataclass
+@dataclass(frozen=True)
 class BloodTable:
     source: str
     seconds: Array
@@ -78,7 +79,8 @@ def read_curves(source: Any, sidecars: Sequence[Path] = ()) -> CurveTable:
     # PMOD writes the unit of the values after the second column's name.
     end, shared = sheet.find(*_END), sidecar.get("Units")
     if end is not None and end.units and factor_to(end.units, "s") is None:
-        shared, end.units = end.units, None
+        shared = end.units
+        sheet = replace(sheet, columns=[replace(c, units=None) if c is end else c for c in sheet.columns])
     start, stop = _limits(sheet, sidecar)
     regions = [
         c for c in sheet.columns if c.key not in _NOT_REGIONS and any(re.search(r"\d", cell) for cell in c.cells)
@@ -87,14 +89,17 @@ def read_curves(source: Any, sidecars: Sequence[Path] = ()) -> CurveTable:
         raise InputError(sheet.source, "it has no column of regional values. Add one for each region.")
     require_distinct(sheet, [column.name for column in regions])
     order, weight = np.argsort(start, kind="stable"), sheet.find("weight", "weights")
-    facts = Facts(sheet.source)
-    timeline = read_timeline(sidecar, facts, (len(start), 1))
-    timeline.start, timeline.duration = start[order, None], (stop - start)[order, None]
-    facts.origins |= {"frame times": "the table", "frame durations": "the table"}
-    if "InjectionStart" not in sidecar:
-        timeline.injection, facts.origins["injection time"] = 0.0, "convention: a table's times count from injection"
-    if timeline.decay is None:
-        timeline.decay, facts.origins["decay reference"] = Decay.INJECTION, "convention for PET tables"
+    stated = read_timeline(sidecar, sheet.source, (len(start), 1)).assuming(
+        Decay.INJECTION, "convention for PET tables"
+    )
+    found = {"frame times": Fact(start, "the table"), "frame durations": Fact(stop, "the table")}
+    injection = stated.injection if "InjectionStart" in sidecar else 0.0
+    by_convention = {"injection time": Fact(0.0, "convention: a table's times count from injection")}
+    facts = stated.facts.noting(found).noting({} if "InjectionStart" in sidecar else by_convention)
+    facts = facts.noting({"units": Fact(shared, "the header or sidecar")})
+    timeline = replace(
+        stated, facts=facts, start=start[order, None], duration=(stop - start)[order, None], injection=injection
+    )
     return CurveTable(
         [column.name for column in regions],
         np.column_stack([sheet.numbers(column) for column in regions])[order],

@@ -15,7 +15,7 @@ from unicodedata import normalize
 
 import numpy as np
 
-from tracermap.imaging.archive import check_expansion
+from tracermap.imaging.archive import ZIP_FAULTS, check_expansion
 from tracermap.imaging.errors import InputError, reading
 from tracermap.imaging.grid import Array
 from tracermap.imaging.text import LARGEST_BYTES, read_text
@@ -33,7 +33,7 @@ Row = tuple[int, list[str]]
 """A line number and its cells."""
 
 
-@dataclass
+@dataclass(frozen=True)
 class Column:
     title: str
     name: str
@@ -51,7 +51,7 @@ class Column:
         return list(accumulate(self.cells, lambda above, cell: cell or above, initial=""))[1:]
 
 
-@dataclass
+@dataclass(frozen=True)
 class Sheet:
     source: str
     columns: list[Column]
@@ -157,15 +157,15 @@ def split_text(path: Path) -> tuple[list[Row], str]:
         raise InputError(path, f"it is past the limit of {_MOST_CELLS} cells. Split it.")
     if separator == " ":  # a unit in brackets belongs to the word before it
         text = re.sub(r"[ \t]+(?=[\[(])", "", text).replace("\t", " ")
-    with reading(path, "a table"):
+    with reading(path, "a table", csv.Error):
         reader = csv.reader(io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True)
         return [(reader.line_num, [_cell_text(cell) for cell in row]) for row in reader], separator
 
 
 def _workbook(path: Path) -> list[tuple[list[Row], str]]:
-    from python_calamine import CalamineWorkbook
+    from python_calamine import CalamineError, CalamineWorkbook
 
-    with reading(path, "a spreadsheet"):
+    with reading(path, "a spreadsheet", CalamineError, *ZIP_FAULTS):
         if zipfile.is_zipfile(path):
             with zipfile.ZipFile(path) as archive:
                 check_expansion(path, archive, 4 * LARGEST_BYTES)

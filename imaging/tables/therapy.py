@@ -3,6 +3,7 @@
 import os
 import re
 from dataclasses import dataclass
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,7 @@ import numpy as np
 from tracermap.imaging.errors import InputError
 from tracermap.imaging.grid import Array
 from tracermap.imaging.sidecar import Sidecar, read_sidecars
-from tracermap.imaging.tables.clock import Clock
+from tracermap.imaging.tables.clock import read_clock
 from tracermap.imaging.tables.pet import require_distinct, stated_units
 from tracermap.imaging.tables.sheet import Column, Sheet, key_of, read_sheet
 from tracermap.imaging.units import factor_to
@@ -47,7 +48,7 @@ MEASURES = ("FIA", "FIA/mL", "MBq", "MBq/mL", *_PROBES)
 MOST_READINGS = 200
 
 
-@dataclass
+@dataclass(frozen=True)
 class TherapyCurve:
     name: str
     hours: Array
@@ -57,7 +58,7 @@ class TherapyCurve:
     """Injected MBq, where the sheet has it."""
 
 
-@dataclass
+@dataclass(frozen=True)
 class TherapyTable:
     source: str
     curves: list[TherapyCurve]
@@ -67,7 +68,7 @@ class TherapyTable:
 
 
 def read_therapy_table(
-    source: Any, units: str | None, injected_at: Any = None, date_order: str | None = None
+    source: Any, units: str | None, injected_at: float | datetime | None = None, date_order: str | None = None
 ) -> TherapyTable:
     sheet = read_sheet(source, {*_TIME, *_DATE}.__contains__, "a time or date column")
     sidecar, files = read_sidecars(Path(source)) if isinstance(source, str | os.PathLike) else ({}, [])
@@ -85,7 +86,7 @@ def read_therapy_table(
         sheet, [c for c in rest if c not in labels + injection + distances], sidecar, units, patients, long=bool(labels)
     )
     moments = [c for c in injection if not factor_to(c.units, "MBq")]
-    clock = Clock(sheet, time, date, moments, sidecar, date_order, injected_at)
+    clock = read_clock(sheet, time, date, moments, sidecar, date_order, injected_at)
     dose = next((sheet.numbers(c) * factor for c in injection if (factor := factor_to(c.units, "MBq"))), None)
 
     curves, notes = [], set[str]()
@@ -98,7 +99,9 @@ def read_therapy_table(
             )
         for name, (values, measure) in readings.items():
             chosen = members[np.isfinite(values[members])]
-            hours = clock.hours(patient, chosen, measure in _PROBES, notes)
+            hours = clock.hours(patient, chosen, measure in _PROBES)
+            if clock.counts_from_first_reading(patient):
+                notes.add("No injection time was given, so each probe series counts from its own first reading.")
             order = np.argsort(hours, kind="stable")
             given = np.empty(0) if dose is None else dose[patient][dose[patient] > 0]
             title = label if label and len(readings) == 1 else f"{label} {name}".strip()

@@ -1,12 +1,15 @@
-"""Tab-separated output."""
+"""Tab-separated output, and reading it back."""
 
 import csv
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
+from tracermap.imaging.errors import InputError, reading
+
 Row = dict[str, Any]
+_FORMULA_STARTS = ("=", "+", "-", "@")
 
 
 def columns_of(rows: Sequence[Row]) -> list[str]:
@@ -29,5 +32,34 @@ def _cell(value: Any) -> str:
     if isinstance(value, str):
         # A spreadsheet would run such text as a formula.
         text = " ".join(value.split())
-        return f"'{text}" if text.startswith(("=", "+", "-", "@")) else text
+        return f"'{text}" if text.startswith(_FORMULA_STARTS) else text
     return "n/a" if value is None or not math.isfinite(value) else f"{value:.8g}"
+
+
+def read_rows(path: Path, text_columns: Collection[str]) -> list[Row]:
+    """What `write_rows` wrote. Every other column holds numbers."""
+    with (
+        reading(path, "a table of tracermap's", csv.Error, UnicodeDecodeError),
+        path.open(newline="", encoding="utf-8") as file,
+    ):
+        header, *lines = [*csv.reader(file, delimiter="\t")] or [[]]
+    names = [_text(name) for name in header]
+    try:
+        return [
+            {
+                name: _text(cell) if name in text_columns else _number(name, cell)
+                for name, cell in zip(names, cells, strict=True)
+            }
+            for cells in lines
+            if cells
+        ]
+    except ValueError:
+        raise InputError(path, "it is cut off, or has been edited. Copy it again, or repeat the run.") from None
+
+
+def _text(cell: str) -> str:
+    return cell[1:] if cell.startswith(tuple(f"'{start}" for start in _FORMULA_STARTS)) else cell
+
+
+def _number(name: str, cell: str) -> float:
+    return math.nan if cell == "n/a" else int(cell) if name == "status" else float(cell)

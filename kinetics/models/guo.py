@@ -5,14 +5,23 @@ from typing import Self
 
 import numpy as np
 
-from tracermap.kinetics import automatic
-from tracermap.kinetics.compiled import LANES, compiled, in_pieces, project
-from tracermap.kinetics.frames import Frames
-from tracermap.kinetics.model import Array, Block, Fit, Status
-from tracermap.kinetics.regression import Arrangement, late_terms, regress
-from tracermap.kinetics.shapes import RATES, response
-from tracermap.kinetics.study import GUO, PetModel, Study, shape_groups
+from tracermap.kinetics.core.compiled import LANES, compiled, in_pieces, project
+from tracermap.kinetics.core.contract import Fit, Setting
+from tracermap.kinetics.core.curves import Array, Curves
+from tracermap.kinetics.core.frames import Frames
+from tracermap.kinetics.core.options import T_STAR
+from tracermap.kinetics.core.rate_table import interpolate_rates
+from tracermap.kinetics.core.regression import Arrangement, late_terms, regress
+from tracermap.kinetics.core.status import Status
+from tracermap.kinetics.core.typical import brightest, means_by_retention
+from tracermap.kinetics.inputs.function import InputKind
+from tracermap.kinetics.models.graphical import estimate_t_star
+from tracermap.kinetics.study import PerTiming, PetModel, PetStudy
 
+CITATION = (
+    "Guo H, Renaut RA, Chen K, Reiman EM. Model error correction for linear methods of reversible radioligand binding "
+    "measurements in PET studies."
+)
 _SLOWEST, _VALUES, _FINER = 0.001, 100, 40
 ALPHAS = np.geomspace(_SLOWEST, 1, (_VALUES - 1) * _FINER + 1)
 """Where `Equation` wants its convolutions. Every voxel's own 100 values are interpolated between these."""
@@ -45,58 +54,76 @@ class Equation:
         return _search(project(self.projection, curves), project(self.projection, integrals), intercept, self.bases)
 
 
+@dataclass(frozen=True)
+class _Design:
+    late: Array
+    """The indices of the frames from t*."""
+    terms: Array
+    """From `late_terms`."""
+    equation: Equation
+
+    def solve(self, curves: Array) -> Array:
+        return self.equation.solve(*np.split(project(self.terms, curves), 2))
+
+
 class Guo(PetModel):
     title = "Algorithm 1"
     summary = "Guo's Algorithm 1 was solved as printed, over the frames from t* and 100 values of α₁."
-    citation = GUO
-    bids_name = "Guo"
+    citation = CITATION
+    options = (T_STAR,)
+    graphical = True
 
-    def __init__(self, study: Study) -> None:
+    def __init__(self, study: PetStudy, *, t_star: float | None = None) -> None:
         super().__init__(study)
         study.typical.timing.require_early_start()
-        self.outputs = (study.target,)
-        self.t_star = self.estimated["t_star"] = automatic.t_star(study)
-        self.zero = None
-        if study.blood is None and self.t_star < _EARLY:
-            self.zero = self.estimated["reference_k5_plus_k6"] = self._reference_zero()
+        self.outputs = (study.input.kind.distribution_volume,)
+        self.t_star = estimate_t_star(study) if t_star is None else t_star
+        shows_second_tissue = study.input.kind is InputKind.REFERENCE and self.t_star < _EARLY
+        self.zero = self._reference_zero() if shows_second_tissue else None
+        of_reference = {} if self.zero is None else {"reference_k5_plus_k6": Setting(self.zero, "/min")}
+        self.settings = {"t_star": Setting(self.t_star, "min", "t*"), **of_reference}
+        self._designs = PerTiming(self._design)
 
-    def fit(self, block: Block[Frames]) -> Fit:
-        late, terms, equation = self.design(block.timing, lambda frames: self._design(frames, self.zero))
-        tissue, name = self.study.tissue(block), self.study.target.name
-        value, alpha, time, _, slow = in_pieces(lambda c: equation.solve(*np.split(project(terms, c), 2)), tissue)
-        fit = Fit.of({name: value})
-        if block.layout is None:
-            unexplained = equation.projection[:-1]
-            basis = equation.bases[np.searchsorted(ALPHAS, np.nan_to_num(alpha)).clip(0, len(ALPHAS) - 1), :-1].T
-            residual = unexplained @ (terms[len(late) :] @ tissue + time * tissue[late]) + slow * basis
-            fitted = np.full(tissue.shape, np.nan)
-            fitted[late] = tissue[late] - unexplained.T @ residual / np.maximum(np.abs(time), 1)
-            fit.fitted = self.study.measured(fitted, block.timing)
+    def fit(self, curves: Curves[Frames]) -> Fit:
+        name = self.outputs[0].name
+        value, alpha, a, _, b = in_pieces(self._designs(curves.timing).solve, self.study.tissue(curves))
+        fit = Fit.of({name: value}, alpha=alpha, a=a, b=b)
         return fit.require_positive(name).flag(alpha < 1.001 * _SLOWEST, Status.RATE_AT_BOUND)
 
-    def _design(
-        self, frames: Frames, zero: float | None, convolved: Array | None = None
-    ) -> tuple[Array, Array, Equation]:
-        source = self.study.input
+    def predict(self, fit: Fit, curves: Curves[Frames]) -> Array:
+        design, tissue = self._designs(curves.timing), self.study.tissue(curves)
+        late, unexplained = design.late, design.equation.projection[:-1]
+        alpha, a, b = (fit.parameters[name] for name in ("alpha", "a", "b"))
+        basis = design.equation.bases[np.searchsorted(ALPHAS, np.nan_to_num(alpha)).clip(0, len(ALPHAS) - 1), :-1].T
+        residual = unexplained @ (design.terms[len(late) :] @ tissue + a * tissue[late]) + b * basis
+        predicted = np.full(tissue.shape, np.nan)
+        predicted[late] = tissue[late] - unexplained.T @ residual / np.maximum(np.abs(a), 1)
+        return self.study.with_blood(predicted, curves.timing)
+
+    def _design(self, frames: Frames) -> _Design:
+        return self._design_with(frames, self.zero, self._convolved(frames))
+
+    def _design_with(self, frames: Frames, zero: float | None, convolved: Array) -> _Design:
+        source = self.study.input.curve
         shared = [source.integral_means(frames)]
-        if self.study.blood is None:
-            shared += [source.means(frames), *([] if zero is None else source.convolved(np.array([zero]), frames).T)]
+        if self.study.input.kind is InputKind.REFERENCE:
+            shared.append(source.means(frames))
+        if zero is not None:
+            shared.append(source.convolved(np.array([zero]), frames)[:, 0])
         late = frames.after(self.t_star, len(shared) + 3)
-        convolved = self._convolved(frames) if convolved is None else convolved
-        return late, late_terms(frames, late), Equation.of(np.column_stack(shared)[late], convolved[late])
+        return _Design(late, late_terms(frames, late), Equation.of(np.column_stack(shared)[late], convolved[late]))
 
     def _convolved(self, frames: Frames) -> Array:
-        rates = np.geomspace(_SLOWEST, 1, 2 * len(RATES))
-        return response(self.study.input.convolved(rates, frames), rates)(np.log(ALPHAS)).T
+        rates = np.geomspace(_SLOWEST, 1, 144)
+        return interpolate_rates(self.study.input.curve.convolved(rates, frames), rates)(np.log(ALPHAS)).T
 
     def _reference_zero(self) -> float:
         """z = k5 + k6 of the reference: the one value that leaves the least residual over the whole study."""
-        block = shape_groups(self.study.brightest)
-        convolved, size = self._convolved(block.timing), np.sum(block.curves**2, axis=0)
+        curves = means_by_retention(brightest(self.study.sample))
+        convolved, size = self._convolved(curves.timing), np.sum(curves.values**2, axis=0)
 
         def cost(zero: float) -> float:
-            _, terms, equation = self._design(block.timing, zero, convolved)
-            residual = np.nansum(equation.solve(*np.split(project(terms, block.curves), 2))[3] / size)
+            residual = np.nansum(self._design_with(curves.timing, zero, convolved).solve(curves.values)[3] / size)
             # z and α₁ can trade places, so a prior on z settles what the residual does not.
             return float(4 * np.log(residual + 1e-300) + (np.log(zero / 0.06) / 0.7) ** 2)
 

@@ -2,52 +2,65 @@
 
 import numpy as np
 
-from tracermap.kinetics.compiled import in_pieces, project
-from tracermap.kinetics.frames import Frames
-from tracermap.kinetics.model import Array, Block, Fit, ModelError, Quantity
-from tracermap.kinetics.study import PetModel, Study
+from tracermap.kinetics.core.compiled import in_pieces, project
+from tracermap.kinetics.core.contract import Fit, Quantity, Setting
+from tracermap.kinetics.core.curves import Array, Curves
+from tracermap.kinetics.core.errors import ModelError
+from tracermap.kinetics.core.frames import TOLERANCE, Frames
+from tracermap.kinetics.core.options import T_STAR
+from tracermap.kinetics.inputs.function import InputKind
+from tracermap.kinetics.study import PerTiming, PetModel, PetStudy
+
+_KI_UNITS = {InputKind.PLASMA: "mL/cm^3/min", InputKind.REFERENCE: "1/min"}
 
 
 class Patlak(PetModel):
     title = "Patlak"
     summary = "The slope of Patlak's plot was taken by unweighted least squares over the frames from t*."
     citation = "Patlak CS, Blasberg RG, Fenstermacher JD. J Cereb Blood Flow Metab 1983;3:1-7, and 1985;5:584-590."
-    bids_name = "Patlak"
+    options = (T_STAR,)
 
-    def __init__(self, study: Study) -> None:
+    def __init__(self, study: PetStudy, *, t_star: float | None = None) -> None:
         super().__init__(study)
-        ki = Quantity("ki", "mL/cm^3/min" if study.blood else "1/min", "Ki")
-        self.outputs = (ki, ki.sd, Quantity("intercept", "mL/cm^3" if study.blood else "1", "Patlak intercept"))
-        self.t_star = self.estimated["t_star"] = self._straight_from() if study.t_star is None else study.t_star
+        kind = study.input.kind
+        ki = Quantity("ki", _KI_UNITS[kind], "Ki")
+        self.outputs = (ki, ki.sd, Quantity("intercept", kind.distribution_volume.units, "Patlak intercept"))
+        self.t_star = self._straight_from() if t_star is None else t_star
+        self.settings = {"t_star": Setting(self.t_star, "min", "t*")}
+        self._solvers = PerTiming(self._solver)
 
-    def fit(self, block: Block[Frames]) -> Fit:
-        terms, solver, late = self.design(block.timing, lambda frames: self._design(frames, self.t_star))
+    def fit(self, curves: Curves[Frames]) -> Fit:
+        solver = self._solvers(curves.timing)
 
-        def solve(curves: Array) -> Array:
-            rows = project(solver, curves)
+        def solve(piece: Array) -> Array:
+            rows = project(solver, piece)
             rows[2] = np.sqrt(sum(row * row for row in rows[2:]))
             return rows[:3]
 
-        ki, intercept, error = in_pieces(solve, self.study.tissue(block))
-        fit = Fit.of({"ki": ki, "ki_sd": error, "intercept": intercept})
-        if block.layout is None:
-            fitted = np.full(block.curves.shape, np.nan)
-            fitted[late] = terms @ np.array([ki, intercept])
-            fit.fitted = self.study.measured(fitted, block.timing)
-        return fit
+        ki, intercept, error = in_pieces(solve, self.study.tissue(curves))
+        return Fit.of({"ki": ki, "ki_sd": error, "intercept": intercept})
 
-    def _design(self, frames: Frames, t_star: float) -> tuple[Array, Array, Array]:
-        """The regressors, and a matrix that gives slope, intercept, and residuals scaled to the slope's error."""
-        late = frames.after(t_star, 3)
-        terms = np.column_stack([self.study.input.integral_means(frames), self.study.input.means(frames)])[late]
+    def predict(self, fit: Fit, curves: Curves[Frames]) -> Array:
+        frames = curves.timing
+        line = self._regressors(frames) @ np.array([fit.values["ki"], fit.values["intercept"]])
+        return self.study.with_blood(np.where(frames.start[:, None] >= self.t_star - TOLERANCE, line, np.nan), frames)
+
+    def _regressors(self, frames: Frames) -> Array:
+        return np.column_stack([self.study.input.curve.integral_means(frames), self.study.input.curve.means(frames)])
+
+    def _solver(self, frames: Frames, t_star: float | None = None) -> Array:
+        """The matrix that takes a curve to its slope, its intercept, and residuals scaled to the slope's error."""
+        late = frames.after(self.t_star if t_star is None else t_star, 3)
+        terms = self._regressors(frames)[late]
         if terms[:, 1].min() <= 0:
-            raise ModelError("the input is zero in a frame after t*, so Patlak's plot is undefined. Check --t-star.")
+            raise ModelError(
+                "the input is zero in a frame after t*, so Patlak's plot is undefined. Check t*.", "t_star"
+            )
         plotted = terms / terms[:, 1:]
         line = np.linalg.pinv(plotted)
-        residuals = (
-            np.linalg.qr(plotted, mode="complete")[0][:, 2:].T * np.linalg.norm(line[0]) / np.sqrt(len(late) - 2)
-        )
-        return terms, np.r_[line, residuals] / terms[:, 1] @ np.eye(len(frames))[late], late
+        unexplained = np.linalg.qr(plotted, mode="complete")[0][:, 2:].T
+        residuals = unexplained * np.linalg.norm(line[0]) / np.sqrt(len(late) - 2)
+        return np.asarray(np.r_[line, residuals] / terms[:, 1] @ np.eye(len(frames))[late])
 
     def _straight_from(self) -> float:
         """The earliest start, from a sixth to half of the scan, after which the study's slope changes by under 2%."""
@@ -56,6 +69,6 @@ class Patlak(PetModel):
         usable = frames.start[: max(len(frames) - 4, 1)]
         starts = usable[(usable >= frames.end[-1] / 6) & (usable <= frames.end[-1] / 2)]
         starts = starts if len(starts) else usable[[0 if usable[0] > frames.end[-1] / 2 else -1]]
-        slopes = np.array([self._design(frames, start)[1][0] @ curve for start in starts])
+        slopes = np.array([self._solver(frames, start)[0] @ curve for start in starts])
         settled = [np.all(np.abs(slopes[index:] - slope) <= 0.02 * abs(slope)) for index, slope in enumerate(slopes)]
         return float(starts[np.argmax(settled)])

@@ -1,15 +1,14 @@
 """The PET runs of a BIDS data set, each with its blood and with what preprocessing has made of it."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from pkgutil import resolve_name
 from typing import Any
 
 from tracermap.imaging.errors import InputError
 from tracermap.imaging.sidecar import entities, read_sidecars
-from tracermap.kinetics.registry import METHODS
 from tracermap.pipelines.cohort.runs import BidsNaming, Run
-from tracermap.pipelines.options import BidsOptions
+from tracermap.pipelines.pet.options import PET
 
 _IDENTIFYING = ("sub", "ses", "task", "acq", "trc", "rec", "run")
 _IMAGE = (".nii", ".nii.gz")
@@ -33,14 +32,11 @@ class _File:
         return self.path.name.endswith(tuple(f"_{suffix}{ending}" for ending in endings))
 
 
-def find_runs(options: BidsOptions, shared: dict[str, Any]) -> list[Run]:
-    roots = [Path(options.dataset), *map(Path, options.derivatives or [])]
+def find_runs(roots: list[Path], seg: str | None, model: str, shared: Mapping[str, Any]) -> list[Run]:
+    """`roots` are the raw data set and then its derivatives, and `model` is the method's name in BIDS."""
     for root in roots:
         if not root.is_dir():
             raise InputError(root, "there is no such folder. Check the path.")
-    method = str(shared.get("method", "pooled")).lower()
-    if method not in METHODS:
-        raise InputError("--method", f"{method!r} is not one of {', '.join(METHODS)}. Choose among them.")
     subjects: dict[str, list[_File]] = {}
     for root in roots:
         for path in sorted([*root.glob("sub-*/*/sub-*"), *root.glob("sub-*/ses-*/*/sub-*")]):
@@ -54,7 +50,7 @@ def find_runs(options: BidsOptions, shared: dict[str, Any]) -> list[Run]:
         distinct = {
             tuple(each.items()): each for each in found if not any(each.items() < other.items() for other in found)
         }
-        runs += [_run(identity, files, options.seg, method, shared) for identity in distinct.values()]
+        runs += [_run(identity, files, seg, model, shared) for identity in distinct.values()]
     if not runs:
         raise InputError(
             roots[0], "it has no sub-*/pet/*_pet files, so it is not a BIDS data set of PET. Check the path."
@@ -62,34 +58,35 @@ def find_runs(options: BidsOptions, shared: dict[str, Any]) -> list[Run]:
     return sorted(runs, key=lambda run: run.name)
 
 
-def _run(identity: dict[str, str], files: list[_File], seg: str | None, method: str, shared: dict[str, Any]) -> Run:
+def _run(identity: dict[str, str], files: list[_File], seg: str | None, model: str, shared: Mapping[str, Any]) -> Run:
     name = "_".join(f"{key}-{value}" for key, value in identity.items())
-    run = Run(name, Path(*(f"{key}-{identity[key]}" for key in ("sub", "ses") if key in identity), "pet"), "pet")
+    folder = Path(*(f"{key}-{identity[key]}" for key in ("sub", "ses") if key in identity), "pet")
     own = [file for file in files if file.identity.items() <= identity.items()]
     try:
         source, regions = _source(own, seg, name)
-        masks = [file for file in own if file.is_a("mask", *_IMAGE) and file.space == source.space]
-        chosen = {"source": [source], "blood": [file for file in own if file.raw and file.is_a("blood", ".tsv")]}
-        run.options = {key: [str(file.path) for file in found] for key, found in chosen.items() if found}
-        raw = next((file for file in own if file.raw and file.is_a("pet", *_IMAGE, ".json")), None)
-        if raw and not (source.raw and source.is_a("pet", *_IMAGE)):
-            run.options["sidecar"] = [str(path) for path in read_sidecars(raw.path)[1]]
+        options = _options(source, regions, own, shared)
     except InputError as error:
-        run.problem = str(error)
-        return run
-    if source.is_a("pet", *_IMAGE):
-        found = {"regions": regions, "mask": _named(masks, "brain")}
-        run.options |= {key: str(file.path) for key, file in found.items() if file}
-    run.options |= shared
-    if source.is_a("pet", *_IMAGE) and (reference := _named(masks, str(shared.get("reference")))):
-        run.options["reference"] = str(reference.path)
-    model = resolve_name(METHODS[method])
-    without_blood = "blood" not in run.options and model.bids_name in ("Logan", "Patlak")
+        return Run(name, folder, PET, problem=str(error))
+    label = f"{model}Ref" if "blood" not in options and model in ("Logan", "Patlak") else model
     space = "".join(f"_{key}-{source.labels[key]}" for key in ("space", "res") if key in source.labels)
-    run.naming = BidsNaming(
-        name + space, model.bids_name + "Ref" * without_blood, (regions or source).labels.get("seg")
-    )
-    return run
+    return Run(name, folder, PET, options, BidsNaming(name + space, label, (regions or source).labels.get("seg")))
+
+
+def _options(source: _File, regions: _File | None, files: list[_File], shared: Mapping[str, Any]) -> dict[str, Any]:
+    is_image, raw = source.is_a("pet", *_IMAGE), [file for file in files if file.raw]
+    options: dict[str, Any] = {"source": [str(source.path)]}
+    if blood := [str(file.path) for file in raw if file.is_a("blood", ".tsv")]:
+        options["blood"] = blood
+    scan = next((file for file in raw if file.is_a("pet", *_IMAGE, ".json")), None)
+    if scan and not (source.raw and is_image):
+        options["sidecar"] = [str(path) for path in read_sidecars(scan.path)[1]]
+    if not is_image:
+        return {**options, **shared}
+    masks = [file for file in files if file.is_a("mask", *_IMAGE) and file.space == source.space]
+    found = {"regions": regions, "mask": _named(masks, "brain")}
+    options |= {key: str(file.path) for key, file in found.items() if file} | dict(shared)
+    reference = _named(masks, str(shared.get("reference")))
+    return options | ({"reference": str(reference.path)} if reference else {})
 
 
 def _source(files: list[_File], seg: str | None, name: str) -> tuple[_File, _File | None]:

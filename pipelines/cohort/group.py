@@ -8,19 +8,18 @@ import numpy as np
 
 from tracermap.imaging.errors import InputError
 from tracermap.imaging.sidecar import entities, read_json
-from tracermap.imaging.tables.write import Row, write_rows
+from tracermap.imaging.tables.write import Row, read_rows, write_rows
 from tracermap.pipelines.cohort.runs import Run
-from tracermap.pipelines.options import BidsOptions
-from tracermap.pipelines.publish import Destination, files_under, recorded_outputs
-from tracermap.pipelines.record import Record, digest, write_json
-from tracermap.pipelines.result import read_rows
+from tracermap.pipelines.results.loading import TEXT_COLUMNS
+from tracermap.pipelines.results.publish import Destination, files_under, recorded_outputs
+from tracermap.pipelines.results.record import Record, digest, write_json
 
 _FEWEST_PEERS, _OUTLYING, _LEAST_SPREAD = 5, 3.5, 0.03
 MEASURES = ("VT", "DVR", "Ki", "SUVR", "tiac_h", "tia_mbq_h")
 """A row is judged by the first of these that it has."""
 
 
-@dataclass
+@dataclass(frozen=True)
 class Group:
     out: str
     table: list[Row]
@@ -36,16 +35,16 @@ class Group:
         )
 
 
-def gather(runs: list[Run], out: Path, options: BidsOptions) -> Group:
-    record, table, missing = Record.of("bids", options), list[Row](), list[str]()
+def gather(runs: list[Run], out: Path, method: str | None, record: Record, *, with_report: bool) -> Group:
+    table, missing = list[Row](), list[str]()
     for run in runs:
-        rows = [row for path in _records(run, out, options.method) for row in _rows(run, path, record)]
+        rows = [row for path in _records(run, out, method) for row in _rows(run, path, record)]
         table += rows
         missing += [run.name] * (not rows)
     if not table:
         raise InputError(out, "it holds no current results of these participants. Run the participant level first.")
     record.warn(*(f"{name} has no current result, and is left out." for name in missing))
-    _mark_outliers(table)
+    table = _with_outliers(table)
     record.step(
         f"A value is an outlier if its logarithm lies over {_OUTLYING} scaled median absolute deviations from the "
         "median "
@@ -55,7 +54,7 @@ def gather(runs: list[Run], out: Path, options: BidsOptions) -> Group:
 
     def write(folder: Path) -> None:
         write_rows(folder / "group.tsv", table)
-        if not options.no_report:
+        if with_report:
             from tracermap.pipelines.report.group import group_page
             from tracermap.pipelines.report.page import render
 
@@ -65,7 +64,7 @@ def gather(runs: list[Run], out: Path, options: BidsOptions) -> Group:
     # These files only restate the participants' results, so replacing them loses nothing.
     with Destination(out, True, "group.json") as destination:
         destination.publish(write)
-    return Group(options.out, table, record.warnings, missing)
+    return Group(str(out), table, record.warnings, missing)
 
 
 def _records(run: Run, out: Path, method: str | None) -> list[Path]:
@@ -93,23 +92,23 @@ def _rows(run: Run, path: Path, record: Record) -> list[Row]:
     labels = entities(Path(run.name))
     who = {"participant_id": f"sub-{labels['sub']}", "session": labels.get("ses"), "run": run.name}
     who["method"] = content["settings"]["method"]["value"]
-    return [who | row for row in read_rows(path.with_name(name))]
+    return [who | row for row in read_rows(path.with_name(name), TEXT_COLUMNS)]
 
 
-def _mark_outliers(table: list[Row]) -> None:
+def _with_outliers(rows: list[Row]) -> list[Row]:
     """Sessions may differ by design, as after a blocking drug, so each is judged by itself where it is large enough."""
-    peers = defaultdict(list)
+    table, peers = [row | {"outlier": 0, "robust_z": np.nan} for row in rows], defaultdict(list)
     for row in table:
-        row["outlier"], row["robust_z"] = 0, np.nan
         measure = next((name for name in MEASURES if np.isfinite(row.get(name, np.nan))), None)
         if measure is not None:
-            key = (row["method"], row["region"], measure, entities(Path(row["run"])).get("trc"))
+            key = (row["method"], row["region"], measure, entities(Path(str(row["run"]))).get("trc"))
             for session in ((), (row["session"],)):
                 peers[*key, session].append(row)
-    for (_, _, measure, _, _), rows in sorted(peers.items(), key=lambda item: len(item[0][-1])):
-        if len(rows) >= _FEWEST_PEERS:
-            values = np.array([row[measure] for row in rows])
+    for (_, _, measure, _, _), alike in sorted(peers.items(), key=lambda item: len(item[0][-1])):
+        if len(alike) >= _FEWEST_PEERS:
+            values = np.array([row[measure] for row in alike])
             values = np.log(values) if values.min() > 0 else values / (np.median(np.abs(values)) or 1)
             offsets = values - np.median(values)
-            for row, z in zip(rows, offsets / max(1.4826 * np.median(np.abs(offsets)), _LEAST_SPREAD), strict=True):
+            for row, z in zip(alike, offsets / max(1.4826 * np.median(np.abs(offsets)), _LEAST_SPREAD), strict=True):
                 row["outlier"], row["robust_z"] = int(abs(z) > _OUTLYING), float(z)
+    return table

@@ -1,25 +1,31 @@
 """`bids`: run each member of a cohort that is not finished yet, or gather their results."""
 
 import zipfile
+from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
 
-from tracermap import __version__
 from tracermap.imaging.errors import InputError
 from tracermap.imaging.sidecar import read_json
 from tracermap.imaging.tables.sheet import is_table
 from tracermap.pipelines.cohort import bids, manifest
+from tracermap.pipelines.cohort.group import Group, gather
+from tracermap.pipelines.cohort.options import BIDS, BidsOptions
 from tracermap.pipelines.cohort.runs import Run
-from tracermap.pipelines.engine import Engine
-from tracermap.pipelines.options import JOBS, BidsOptions
-from tracermap.pipelines.publish import recorded_outputs, whole_file
-from tracermap.pipelines.record import write_json
-from tracermap.pipelines.result import Result, deliver
-from tracermap.pipelines.settings import anchored, flag, make_options, repeatable_options, require
+from tracermap.pipelines.engine.scheduler import Engine
+from tracermap.pipelines.options.declaration import flag
+from tracermap.pipelines.options.job import Request, require
+from tracermap.pipelines.pet.options import PET
+from tracermap.pipelines.results.base import Result
+from tracermap.pipelines.results.publish import recorded_outputs, whole_file
+from tracermap.pipelines.results.record import Record, write_json
+from tracermap.pipelines.running import deliver
+from tracermap.pipelines.tia.options import TIA
+from tracermap.version import __version__
 
 _OF_THE_COHORT = {"dataset", "out", "level", "participant_label", "derivatives", "seg", "config", "scheduler"}
 _DESCRIPTION = "dataset_description.json"
@@ -33,7 +39,7 @@ class Outcome:
     messages: tuple[str, ...] = ()
 
 
-@dataclass
+@dataclass(frozen=True)
 class Cohort:
     out: str
     outcomes: list[Outcome]
@@ -55,31 +61,40 @@ class Cohort:
         )
 
 
-def run(options: BidsOptions) -> Any:
-    dataset = Path(require(options, "dataset", "the BIDS data set or manifest"))
-    out = Path(require(options, "out", "the output folder")).absolute()
-    runs = _chosen(options, dataset)
-    _check_place(out, [dataset, *map(Path, options.derivatives or [])])
+def run(request: Request[BidsOptions]) -> Cohort | Group:
+    options = request.options
+    roots = [Path(require(options.dataset, "the BIDS data set or manifest")), *map(Path, options.derivatives)]
+    out = Path(require(options.out, "the output folder")).absolute()
+    shared = BIDS.anchored({name: value for name, value in request.given.items() if name not in _OF_THE_COHORT}, Path())
+    runs = _chosen(_find_runs(roots, options.seg, shared), options.participant_label, roots[0])
+    _check_place(out, roots)
     if options.level == "group":
-        from tracermap.pipelines.cohort.group import gather
-
-        return gather(runs, out, options)
+        return gather(runs, out, options.method, Record.of(request), with_report=not options.products.no_report)
     tasks = [partial(_attempt, each, out) for each in runs]
-    with Engine(options) as engine:
+    with Engine(options.computing, quiet=options.writing.quiet) as engine:
         _describe(out)
         # On one machine each run has all the cores and memory in turn. A cluster takes one run per thread.
         outcomes = list(engine.map(tasks, "Runs")) if engine.client else [task() for task in tasks]
-    return Cohort(options.out, outcomes)
+    return Cohort(str(options.out), outcomes)
 
 
-def _chosen(options: Any, dataset: Path) -> list[Run]:
-    job = "tia" if is_table(dataset) else "pet"
-    shared = {name: anchored(name, getattr(options, name), Path()) for name in options.given - _OF_THE_COHORT}
-    for name in sorted(shared.keys() - {field.name for field in fields(JOBS[job][0])}):
-        raise InputError(flag(name), f"it is not an option of {job}, which this cohort runs. Leave it out.")
-    make_options(job, shared)
-    runs = manifest.find_runs(dataset, shared) if job == "tia" else bids.find_runs(options, shared)
-    wanted = {f"sub-{label.removeprefix('sub-')}" for label in options.participant_label or []}
+def _find_runs(roots: list[Path], seg: str | None, shared: Mapping[str, Any]) -> list[Run]:
+    job, other = (TIA, PET) if is_table(roots[0]) else (PET, TIA)
+    if foreign := shared.keys() & other.options.keys() - job.options.keys():
+        raise InputError(
+            flag(min(foreign)), f"it is not an option of {job.name}, which this cohort runs. Leave it out."
+        )
+    # A fault in what all runs share is reported once, before any of them starts.
+    method = job.parse(shared).options.method
+    return (
+        manifest.find_runs(roots[0], shared)
+        if job is TIA
+        else bids.find_runs(roots, seg, method.model.bids_name, shared)
+    )
+
+
+def _chosen(runs: list[Run], labels: tuple[str, ...], dataset: Path) -> list[Run]:
+    wanted = {f"sub-{label.removeprefix('sub-')}" for label in labels}
     if unknown := wanted - {each.folder.parts[0] for each in runs}:
         raise InputError(dataset, f"it has no scans of {', '.join(sorted(unknown))}. Check --participant-label.")
     return [each for each in runs if not wanted or each.folder.parts[0] in wanted]
@@ -105,28 +120,29 @@ def _attempt(member: Run, out: Path) -> Outcome:
     except (InputError, OSError) as error:
         return Outcome(member.name, "failed", (str(error),))
     except Exception as error:  # one odd scan must not cost a night's run
-        return Outcome(member.name, "failed", (f"{error!r}. Run it alone with tracermap {member.job} to see why.",))
+        return Outcome(
+            member.name, "failed", (f"{error!r}. Run it alone with tracermap {member.job.name} to see why.",)
+        )
 
 
 def _update(member: Run, out: Path) -> Outcome:
     folder = out / member.folder
-    options = make_options(member.job, member.options | {"out": folder})
-    fingerprint, record = member.fingerprint(repeatable_options(options)), folder / member.naming.record
-    earlier = [folder / name for name in recorded_outputs(record)]
-    if earlier and not options.overwrite:
+    request = member.job.parse({**member.options, "out": folder})
+    fingerprint, path = member.fingerprint(request.repeatable), folder / member.naming.record
+    earlier, writing = [folder / name for name in recorded_outputs(path)], request.options.writing
+    if earlier and not writing.overwrite:
         with suppress(KeyError):
-            if read_json(record)["results"]["fingerprint"] == fingerprint and all(path.is_file() for path in earlier):
+            if read_json(path)["results"]["fingerprint"] == fingerprint and all(file.is_file() for file in earlier):
                 return Outcome(member.name, "unchanged")
 
-    def compute(options: Any, engine: Engine) -> Result:
-        result: Result = resolve_name(f"tracermap.pipelines.{member.job}.job:compute")(options, engine)
-        result.record.results["fingerprint"] = fingerprint
-        if earlier and keep_earlier:
+    def compute(options: Any, engine: Engine, record: Record) -> Result:
+        result: Result = resolve_name(f"{member.job.module}:compute")(options, engine, record)
+        record.note(fingerprint=fingerprint)
+        if earlier and not writing.overwrite:
             _archive(earlier, out, member.name)
         return result
 
-    keep_earlier, replacing = not options.overwrite, replace(options, overwrite=True)
-    replacing.given = options.given
+    replacing = replace(request, options=replace(request.options, writing=replace(writing, overwrite=True)))
     return Outcome(member.name, "done", tuple(deliver(replacing, compute, member.naming).warnings))
 
 

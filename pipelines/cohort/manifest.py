@@ -1,15 +1,14 @@
 """A therapy cohort, from a table with a row for each scan. `docs/workflows.md` describes its columns."""
 
 import re
-from dataclasses import fields
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from tracermap.imaging.errors import InputError
 from tracermap.imaging.tables.sheet import Column, Sheet, read_sheet
 from tracermap.pipelines.cohort.runs import Run
-from tracermap.pipelines.options import RUN_CONTROL, TiaOptions
-from tracermap.pipelines.settings import anchored
+from tracermap.pipelines.tia.options import TIA
 
 _PARTICIPANT = ("participant_id", "participant", "subject", "patient", "id")
 _SESSION = ("session", "session_id", "cycle")
@@ -17,16 +16,15 @@ _PER_SCAN = {"source": ("scan", "path", "image", "source"), "times": ("time", "t
 _EMPTY = ("", "n/a")
 
 
-def find_runs(path: Path, shared: dict[str, Any]) -> list[Run]:
+def find_runs(path: Path, shared: Mapping[str, Any]) -> list[Run]:
     """An option's column fills in what the command line leaves open."""
     sheet = read_sheet(path, _PARTICIPANT.__contains__, "participant_id and scan")
     participant, session = sheet.find(*_PARTICIPANT), sheet.find(*_SESSION)
     columns = {name: column for name, keys in _PER_SCAN.items() if (column := sheet.find(*keys))}
     if participant is None or "source" not in columns:
         raise InputError(path, "it needs participant_id and scan columns. Add them, with a row for each scan.")
-    names = (
-        {field.name for field in fields(TiaOptions) if field.type is not bool} - RUN_CONTROL - {*_PER_SCAN, "affine"}
-    )
+    with_values = {name for name, each in TIA.options.items() if each.placeholder and each.on_command_line}
+    names = {name for name in with_values if TIA.options[name].affects_numbers} - _PER_SCAN.keys()
     columns |= {column.key: column for column in sheet.columns if column.key in names}
     members: dict[tuple[str, ...], list[int]] = {}
     spellings: dict[tuple[str, ...], str] = {}
@@ -39,13 +37,14 @@ def find_runs(path: Path, shared: dict[str, Any]) -> list[Run]:
                 index, f"the participant {who!r} is empty, or too like another. Use distinct letters and digits."
             )
         members.setdefault(folder, []).append(index)
-    runs = [Run("_".join(folder), Path(*folder), "tia") for folder in members]
-    for run, rows in zip(runs, members.values(), strict=True):
+    runs = []
+    for folder, rows in members.items():
+        name, place = "_".join(folder), Path(*folder)
         try:
-            given = {name: _value(sheet, name, column, rows) for name, column in columns.items()}
-            run.options = {name: anchored(name, value, path.parent) for name, value in given.items() if value} | shared
+            given = {key: value for key, column in columns.items() if (value := _value(sheet, key, column, rows))}
+            runs.append(Run(name, place, TIA, {**TIA.anchored(given, path.parent), **shared}))
         except InputError as error:
-            run.problem = str(error)
+            runs.append(Run(name, place, TIA, problem=str(error)))
     return runs
 
 

@@ -2,37 +2,39 @@
 
 import hashlib
 import json
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from tracermap import __version__
 from tracermap.imaging.masks import split_choice
 from tracermap.imaging.sidecar import inherited, stem
 from tracermap.imaging.tables.write import Row
-from tracermap.pipelines.options import PATHS
-from tracermap.pipelines.record import digest
-from tracermap.pipelines.result import Naming, Result
+from tracermap.pipelines.options.job import Job
+from tracermap.pipelines.results.naming import Naming
+from tracermap.pipelines.results.record import Record, digest
+from tracermap.version import __version__
 
 _MEASURES = {"dv": "VT", "dvr": "DVR", "bpnd": "BPND", "k1": "K1", "ki": "Ki", "r1": "R1", "suvr": "SUVR"}
 _ENDINGS = {"regions.tsv": "kinpar.tsv", "input.tsv": "bloodproc.tsv", "status.nii.gz": "desc-status_dseg.nii.gz"}
 
 
-@dataclass
+@dataclass(frozen=True)
 class Run:
     name: str
     folder: Path
     """Within the derivatives."""
-    job: str
-    options: dict[str, Any] = field(default_factory=dict)
+    job: Job[Any]
+    options: Mapping[str, Any] = field(default_factory=dict)
+    """As a user would write them."""
     naming: Naming = field(default_factory=Naming)
     problem: str | None = None
     """Why it cannot be run, where that shows before any file is read."""
 
-    def fingerprint(self, options: dict[str, Any]) -> str:
+    def fingerprint(self, options: Mapping[str, Any]) -> str:
         """Changes with the release, any option, or the content of any input or of the sidecars that go with it."""
         files: list[Path] = []
-        for value in (options[name] for name in sorted(PATHS & options.keys())):
+        for value in (options[name] for name, each in self.job.options.items() if each.is_path and name in options):
             for path in (Path(split_choice(each)[0]) for each in (value if isinstance(value, list) else [value])):
                 endings = {"pet.json", "dseg.tsv", f"{stem(path).rpartition('_')[2]}.json"}
                 files += path.rglob("*") if path.is_dir() else [path, *(f for e in endings for f in inherited(path, e))]
@@ -58,13 +60,12 @@ class BidsNaming(Naming):
     def table(self, rows: list[Row]) -> list[Row]:
         return [dict(_column(name, row) for name in row) for row in rows]
 
-    def sidecar(self, result: Result) -> dict[str, Any]:
-        record = result.record
+    def sidecar(self, record: Record) -> dict[str, Any]:
         sidecar = {
             "Description": " ".join(record.methods),
             "Sources": [file.name for file in record.input_files],
             "ModelName": self.model,
-            "BloodType": "arterial" if "input" in result.tables else None,
+            "BloodType": "arterial" if any(role == "blood" for role, _ in record.inputs) else None,
             "ReferenceRegion": record.options.get("reference"),
             "AdditionalModelDetails": {k: v["value"] for k, v in record.settings.items() if v["origin"] == "estimated"},
             "SoftwareName": "tracermap",

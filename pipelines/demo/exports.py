@@ -10,7 +10,7 @@ from pydicom.uid import generate_uid
 
 from tracermap.imaging.dicom.write import item, pet_series, save_slice
 from tracermap.imaging.grid import Grid
-from tracermap.imaging.nuclides import from_option
+from tracermap.imaging.nuclides import by_name
 from tracermap.imaging.tables.write import write_table
 from tracermap.pipelines.demo.phantoms import Phantom
 
@@ -22,7 +22,9 @@ def save_dicom(
 ) -> None:
     """Classic PET files, corrected to injection. Unless the phantom is `corrected` already, that is done here."""
     folder.mkdir(parents=True)
-    half_life, grid = from_option(nuclide).half_life, Grid(phantom.image.shape[2::-1], phantom.affine)
+    isotope = by_name(nuclide)
+    assert isotope is not None
+    half_life, grid = isotope.half_life, Grid(phantom.image.shape[2::-1], phantom.affine)
     study = item(
         PatientName="Phantom^Simulated",
         PatientID="PHANTOM-0",

@@ -1,7 +1,8 @@
 """`demo`: simulate both kinds of export, run the jobs on them as a user would, and compare with the truth."""
 
 import shlex
-from dataclasses import dataclass, field
+from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -9,96 +10,85 @@ import numpy as np
 
 from tracermap.imaging.grid import Array
 from tracermap.imaging.tables.write import Row, write_table
-from tracermap.pipelines.api import run_job
 from tracermap.pipelines.demo import exports, phantoms
-from tracermap.pipelines.options import DemoOptions
-from tracermap.pipelines.publish import RECORD, Destination, files_under
-from tracermap.pipelines.record import Record, write_json
-from tracermap.pipelines.result import Result, text_table
-from tracermap.pipelines.settings import flag, require
+from tracermap.pipelines.demo.options import DemoOptions
+from tracermap.pipelines.dose.options import DOSE
+from tracermap.pipelines.options.declaration import flag
+from tracermap.pipelines.options.job import Job, Request, require
+from tracermap.pipelines.pet.options import PET
+from tracermap.pipelines.results.base import Result
+from tracermap.pipelines.results.publish import RECORD, Destination, files_under
+from tracermap.pipelines.results.record import Record, write_json
+from tracermap.pipelines.results.text import text_table
+from tracermap.pipelines.tia.options import TIA
 
 
-@dataclass
+@dataclass(frozen=True)
 class Demo:
-    options: DemoOptions
-    commands: list[str] = field(default_factory=list)
-    table: list[Row] = field(default_factory=list)
-    warnings: list[str] = field(default_factory=list)
+    folder: Path
+    commands: list[str]
+    table: list[Row]
+    warnings: list[str]
 
     def summary(self) -> str:
-        reports = ", ".join(str(Path(self.options.out, job, "report.html")) for job in ("pet", "tia", "dose"))
+        reports = ", ".join(str(self.folder / job / "report.html") for job in ("pet", "tia", "dose"))
         return "\n\n".join(["\n".join(self.commands), text_table(self.table, list(self.table[0])), f"Open {reports}"])
 
-    def run(self, folder: Path, job: str, sources: list[str], **given: str) -> Result:
-        """Paths count from the demo's folder."""
 
-        def placed(value: str) -> str:
-            return str(folder / value) if (folder / value).exists() else value
-
-        inputs, named = [placed(source) for source in sources], {name: placed(value) for name, value in given.items()}
-        words = [
-            *inputs,
-            *(word for name, value in named.items() for word in (flag(name), value)),
-            "-o",
-            str(folder / job),
-        ]
-        self.commands.append(f"$ {shlex.join(['tracermap', job, *words])}")
-        running: dict[str, Any] = {
-            name: getattr(self.options, name) for name in ("workers", "memory", "scheduler", "quiet", "overwrite")
-        }
-        running |= {"dataset": inputs[0]} if job == "dose" else {"source": inputs}
-        result: Result = run_job(job, named | running | {"out": folder / job})
-        self.warnings += [warning for warning in result.warnings if warning not in self.warnings]
-        return result
-
-    def compare(
-        self, title: str, phantom: phantoms.Phantom, truth: Array, estimate: Array, scale: str = "mean"
-    ) -> None:
-        for label, name in enumerate(phantom.names, start=1):
-            true, found = (
-                float(getattr(np, f"nan{scale}")(each[phantom.labels == label])) for each in (truth, estimate)
-            )
-            self.table.append(
-                {"map": title, "region": name, "truth": true, "estimate": found, "error": f"{found / true - 1:+.1%}"}
-            )
-
-
-def run(options: DemoOptions) -> Demo:
-    demo, folder = Demo(options), Path(require(options, "out", "the output folder"))
+def run(request: Request[DemoOptions]) -> Demo:
+    folder = Path(require(request.options.out, "the output folder"))
     head, torso = phantoms.head(), phantoms.torso(shift_mm=8)
-    scans = [f"data/spect/scan{number + 1}" for number in range(len(torso.seconds))]
-
-    def simulate(data: Path) -> None:
-        exports.save_dicom(data / "pet/dicom", head, range(len(head.seconds)), "C-11", 500, corrected=True)
-        exports.save_regions(data / "pet/regions.nii.gz", head)
-        blood = phantoms.blood_table()
-        write_table(data / "pet/blood.tsv", list(blood), zip(*blood.values(), strict=True))
-        for number, scan in enumerate(scans):
-            exports.save_dicom(
-                data / scan.removeprefix("data/"), torso, [number], "Lu-177", phantoms.INJECTED_MBQ, corrected=False
-            )
-        exports.save_regions(data / "spect/regions.nii.gz", torso)
-        write_json(data / RECORD, Record.of("demo", options).content([], files_under(data)))
-
-    with Destination(folder / "data", options.overwrite) as destination:
-        destination.publish(simulate)
-    pet = demo.run(
-        folder,
-        "pet",
-        ["data/pet/dicom"],
-        blood="data/pet/blood.tsv",
-        regions="data/pet/regions.nii.gz",
-        reference="cerebellum",
-    )
-    demo.compare("DV", head, head.truth, pet.maps["dv"].get_fdata())
-    demo.compare(
-        "DVR",
-        head,
-        head.truth / head.truth[head.labels == head.names.index("cerebellum") + 1].mean(),
-        pet.maps["dvr"].get_fdata(),
-    )
-    tia = demo.run(folder, "tia", scans, regions="data/spect/regions.nii.gz")
+    with Destination(folder / "data", request.options.writing.overwrite) as destination:
+        destination.publish(lambda data: _simulate(data, head, torso, Record.of(request)))
+    brain, spect = folder / "data/pet", folder / "data/spect"
+    organs, scans = spect / "regions.nii.gz", [spect / f"scan{number + 1}" for number in range(len(torso.seconds))]
+    of_pet = {"blood": brain / "blood.tsv", "regions": brain / "regions.nii.gz", "reference": "cerebellum"}
+    control = {name: value for name, value in request.control.items() if name != "config"}
+    runs = [
+        _run_job(PET, [brain / "dicom"], of_pet, folder, control),
+        _run_job(TIA, scans, {"regions": organs}, folder, control),
+        _run_job(DOSE, [folder / "tia"], {"regions": organs}, folder, control),
+    ]
+    pet, tia, _ = results = [result for _, result in runs]
+    reference = head.truth[head.labels == head.names.index("cerebellum") + 1].mean()
     voxel_ml = np.linalg.det(torso.affine) / 1000
-    demo.compare("TIAc (h)", torso, torso.truth * voxel_ml, tia.maps["tiac"].get_fdata() * voxel_ml, "sum")
-    demo.run(folder, "dose", ["tia"], regions="data/spect/regions.nii.gz")
-    return demo
+    table = [
+        *_compared("DV", head, head.truth, pet.maps["dv"].get_fdata(), np.nanmean),
+        *_compared("DVR", head, head.truth / reference, pet.maps["dvr"].get_fdata(), np.nanmean),
+        *_compared("TIAc (h)", torso, torso.truth * voxel_ml, tia.maps["tiac"].get_fdata() * voxel_ml, np.nansum),
+    ]
+    warnings = dict.fromkeys(warning for result in results for warning in result.warnings)
+    return Demo(folder, [command for command, _ in runs], table, list(warnings))
+
+
+def _simulate(data: Path, head: phantoms.Phantom, torso: phantoms.Phantom, record: Record) -> None:
+    exports.save_dicom(data / "pet/dicom", head, range(len(head.seconds)), "C-11", 500, corrected=True)
+    exports.save_regions(data / "pet/regions.nii.gz", head)
+    blood = phantoms.blood_table()
+    write_table(data / "pet/blood.tsv", list(blood), zip(*blood.values(), strict=True))
+    for scan in range(len(torso.seconds)):
+        exports.save_dicom(
+            data / f"spect/scan{scan + 1}", torso, [scan], "Lu-177", phantoms.INJECTED_MBQ, corrected=False
+        )
+    exports.save_regions(data / "spect/regions.nii.gz", torso)
+    write_json(data / RECORD, record.content([], files_under(data)))
+
+
+def _run_job(
+    job: Job[Any], inputs: list[Path], given: Mapping[str, object], folder: Path, control: Mapping[str, Any]
+) -> tuple[str, Result]:
+    """The command that a user would type, and its result."""
+    words = [*inputs, *(word for name, value in given.items() for word in (flag(name), value)), "-o", folder / job.name]
+    placed = {"source": inputs} if "source" in job.options else {"dataset": inputs[0]}
+    result = job.run(**placed, **given, **control, out=folder / job.name)
+    return f"$ {shlex.join(['tracermap', job.name, *map(str, words)])}", result
+
+
+def _compared(title: str, phantom: phantoms.Phantom, truth: Array, estimate: Array, over_region: Any) -> list[Row]:
+    rows = []
+    for label, name in enumerate(phantom.names, start=1):
+        true, found = (float(over_region(each[phantom.labels == label])) for each in (truth, estimate))
+        rows.append(
+            {"map": title, "region": name, "truth": true, "estimate": found, "error": f"{found / true - 1:+.1%}"}
+        )
+    return rows

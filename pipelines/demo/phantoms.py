@@ -86,8 +86,8 @@ def frame_curves(rates: Array, seconds: Array, delay_s: float = 0.0, blood_volum
     minutes = (np.arange(seconds.max()) + 0.5 - delay_s) / 60
     tissue = tissue_curves(rates, plasma(minutes), 1 / 60)
     blood = 0.8 * plasma(minutes) / parent_fraction(minutes)
-    seen = (1 - blood_volume) * (tissue[1:] + tissue[:-1]) / 2 + blood_volume * blood[:, None]
-    return np.array([seen[first:last].mean(axis=0) for first, last in seconds.astype(int)])
+    measured = (1 - blood_volume) * (tissue[1:] + tissue[:-1]) / 2 + blood_volume * blood[:, None]
+    return np.array([measured[first:last].mean(axis=0) for first, last in seconds.astype(int)])
 
 
 def head(

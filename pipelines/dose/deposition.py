@@ -1,44 +1,87 @@
 """Where the energy of each decay goes, and the density of the tissue that takes it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
-from tracermap.dosimetry import dose as physics
-from tracermap.imaging import nifti
+from tracermap.dosimetry.dose.density import LEAST_DENSITY, SOFT_TISSUE, density
+from tracermap.dosimetry.dose.kernel import convolve, resample_kernel
+from tracermap.dosimetry.dose.local import local_gray
+from tracermap.dosimetry.nuclear_data import ELECTRON_KEV
 from tracermap.imaging.errors import InputError
+from tracermap.imaging.formats import nifti
 from tracermap.imaging.grid import Array, Grid
 from tracermap.imaging.load import load_ct
-from tracermap.imaging.resample import resample_frame
+from tracermap.imaging.registration.resample import resample_frame
 from tracermap.imaging.sidecar import read_sidecars
 from tracermap.imaging.units import factor_to
 from tracermap.imaging.voxels import Store, Voxels, staged
-from tracermap.pipelines.engine import Engine
-from tracermap.pipelines.options import DoseOptions
-from tracermap.pipelines.record import Record
+from tracermap.pipelines.dose.options import DepositionOptions
+from tracermap.pipelines.engine.scheduler import Engine
+from tracermap.pipelines.options.groups import Source
+from tracermap.pipelines.results.record import Record
 
 _LARGEST_KERNEL = 2**25
+_CONVOLUTION_BYTES = 40
+"""For each voxel of a slab."""
 
 
-def local_deposition(record: Record) -> tuple[Callable[[Array], Array], int]:
-    factor = np.float32(physics.local_gray(record.results["nuclide"]))
+@dataclass(frozen=True)
+class Deposition:
+    name: str
+    spread: Callable[[Array], Array]
+    """From a slab of TIA in MBq·h/mL to its dose in soft tissue."""
+    reach: int
+    """How many slices away a decay adds dose."""
+
+
+def choose_deposition(options: DepositionOptions, nuclide: str | None, grid: Grid, record: Record) -> Deposition:
+    if options.kernel is None:
+        return _local(str(nuclide), record)
+    kernel = _read_kernel(Path(options.kernel), options.kernel_units, grid)
+    _check_energy(kernel.sum(), str(nuclide), Path(options.kernel))
+    record.add_input("kernel", [Path(options.kernel)])
+    record.step(
+        "Time-integrated activity was convolved with the given voxel kernel, resampled to conserve its energy.",
+        "Bolch WE et al. MIRD Pamphlet No. 17. J Nucl Med 1999;40:11S-36S.",
+    )
+    return Deposition("kernel", lambda tia: convolve(np.nan_to_num(tia), kernel), kernel.shape[0] // 2)
+
+
+def dose_map(tia: Voxels, deposition: Deposition, hounsfield: Voxels | None, known: Voxels, engine: Engine) -> Store:
+    """In Gy, and NaN where the voxels are not `known`."""
+    store, reach, (_, count, *plane) = engine.store(tia.shape), deposition.reach, tia.shape
+    affordable = int(engine.working_bytes / _CONVOLUTION_BYTES / np.prod(np.array(plane) + 2 * reach)) - 4 * reach
+    depth = max(affordable, reach) if reach else 8
+    for first in range(0, count, depth):
+        slices = slice(first, min(first + depth, count))
+        around = slice(max(first - reach, 0), slices.stop + reach)
+        gray = deposition.spread(tia.read_frame(0, around))[first - around.start :][: slices.stop - first]
+        if hounsfield is not None:
+            gray *= SOFT_TISSUE / density(hounsfield.read_frame(0, slices))
+        store.write(0, first, np.where(known.read_frame(0, slices) > 0, gray, np.nan))
+    return store
+
+
+def _local(nuclide: str, record: Record) -> Deposition:
+    factor = np.float32(local_gray(nuclide))
     record.step(
         "Electrons were taken to deposit their energy in the voxel where they are emitted; photons are left out.",
         "ICRP Publication 107. Nuclear decay data for dosimetric calculations. Ann ICRP 2008;38(3).",
     )
-    record.results["headline"] = ["Local deposition: the dose from photons is left out."]
-    if record.results["nuclide"] == "I-131":
+    if nuclide == "I-131":
         record.warn(
             "Two thirds of I-131's energy is in photons, which local deposition leaves out. Consider a --kernel."
         )
-    return lambda tia: tia * factor, 0
+    return Deposition("local", lambda tia: tia * factor, 0)
 
 
-def kernel_deposition(options: DoseOptions, grid: Grid, record: Record) -> tuple[Callable[[Array], Array], int]:
-    path = Path(options.kernel)
+def _read_kernel(path: Path, given_units: str | None, grid: Grid) -> Array:
+    """Gy for 1 MBq·h/mL in the central voxel, on the image's grid."""
     own, voxels = nifti.open_nifti(path)
-    units = options.kernel_units or read_sidecars(path)[0].get("Units")
+    units = given_units or read_sidecars(path)[0].get("Units")
     # Gy per decay is Gy/(Bq s).
     factor = factor_to(units, "Gy/(MBq*h)") or factor_to(str(units).lower().replace("decay", "Bq/s"), "Gy/(MBq*h)")
     if factor is None:
@@ -59,30 +102,23 @@ def kernel_deposition(options: DoseOptions, grid: Grid, record: Record) -> tuple
     order = np.abs(cosines).argmax(axis=1)
     order = order if len(set(order)) == 3 else np.arange(3)
     kernel = np.flip(kernel.transpose(order), tuple(np.flatnonzero(cosines[range(3), order] < 0).tolist()))
-    kernel = physics.resample_kernel(kernel, np.array(own.spacing)[order].tolist(), grid.spacing) * grid.voxel_ml
-    _check_energy(kernel.sum(), record.results["nuclide"], path)
-    record.add_input("kernel", [path])
-    record.step(
-        "Time-integrated activity was convolved with the given voxel kernel, resampled to conserve its energy.",
-        "Bolch WE et al. MIRD Pamphlet No. 17. J Nucl Med 1999;40:11S-36S.",
-    )
-    return lambda tia: physics.convolve(np.nan_to_num(tia), kernel), kernel.shape[0] // 2
+    return resample_kernel(kernel, np.array(own.spacing)[order].tolist(), grid.spacing) * grid.voxel_ml
 
 
 def _check_energy(gray: float, nuclide: str, path: Path) -> None:
     """A slip in the kernel's units shows as far more or less energy than the nuclide has."""
-    if nuclide in physics.ELECTRON_KEV and not 0.02 < (ratio := gray / physics.local_gray(nuclide)) < 50:
+    if nuclide in ELECTRON_KEV and not 0.02 < (ratio := gray / local_gray(nuclide)) < 50:
         raise InputError(path, f"it deposits {ratio:.3g} times the electron energy of {nuclide}. Check --kernel-units.")
 
 
-def hounsfield_map(options: DoseOptions, grid: Grid, engine: Engine, record: Record) -> Store | None:
+def hounsfield_map(cts: Sequence[Source], grid: Grid, engine: Engine, record: Record) -> Store | None:
     """The CT on the dose's grid, in HU."""
-    if not options.ct:
-        record.step(f"Tissue density was taken as {physics.SOFT_TISSUE} g/mL.")
+    if not cts:
+        record.step(f"Tissue density was taken as {SOFT_TISSUE} g/mL.")
         return None
-    if len(options.ct) > 1:
+    if len(cts) > 1:
         raise InputError("--ct", "dose takes one CT. Give the first scan's.")
-    ct, store = load_ct(options.ct[0]), engine.store((1, *grid.shape))
+    ct, store = load_ct(cts[0]), engine.store((1, *grid.shape))
     record.patients.add(ct.patient)
     record.add_input("ct", ct.files)
     resample_frame(engine.stage(ct.voxels), 0, ct.grid, grid, None, store, 0, spline=False)
@@ -94,7 +130,7 @@ def hounsfield_map(options: DoseOptions, grid: Grid, engine: Engine, record: Rec
     if not covered:
         raise InputError(ct.source, "it lies outside the TIA map. Give the CT of the first scan.")
     record.step(
-        f"Density came from the CT, but not below {physics.LEAST_DENSITY} g/mL, and was that of soft tissue outside it."
+        f"Density came from the CT, but not below {LEAST_DENSITY} g/mL, and was that of soft tissue outside it."
     )
     return store
 

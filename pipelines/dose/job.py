@@ -1,120 +1,131 @@
 """`dose`: absorbed dose, its histograms and its regional figures, from a result of `tia`."""
 
 import os
-from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-from tracermap.dosimetry import dose as physics
 from tracermap.imaging.errors import InputError
+from tracermap.imaging.grid import Array
 from tracermap.imaging.load import load_scans
 from tracermap.imaging.masks import split_choice
 from tracermap.imaging.regions import Region
 from tracermap.imaging.series import Series
 from tracermap.imaging.voxels import Scaled, Voxels
-from tracermap.kinetics.model import Quantity
-from tracermap.pipelines.dose.deposition import hounsfield_map, kernel_deposition, local_deposition
-from tracermap.pipelines.dose.figures import repair_constants, tabulate
-from tracermap.pipelines.engine import Engine
-from tracermap.pipelines.options import DoseOptions
-from tracermap.pipelines.record import Record
-from tracermap.pipelines.result import Map, Result, blaming, deliver, dicom_source, load_result
-from tracermap.pipelines.settings import anchored, require
-from tracermap.pipelines.tia.drawn import Placement, regions_and_mask, unknown_voxels
-
-if TYPE_CHECKING:
-    from tracermap.pipelines.report.page import Page
-
-DOSE = Quantity("dose", "Gy", "Absorbed dose")
-
-
-def run(options: DoseOptions) -> Result:
-    return deliver(options, compute)
+from tracermap.pipelines.contours import read_fitting_mask, read_regions
+from tracermap.pipelines.dose.deposition import choose_deposition, dose_map, hounsfield_map
+from tracermap.pipelines.dose.options import DoseOptions
+from tracermap.pipelines.dose.regional import Clearance, repair_constants, tabulate
+from tracermap.pipelines.engine.scheduler import Engine
+from tracermap.pipelines.options.groups import Source
+from tracermap.pipelines.options.job import Request, require
+from tracermap.pipelines.results.base import Result
+from tracermap.pipelines.results.dose import DOSE, DoseResult
+from tracermap.pipelines.results.loading import load_result
+from tracermap.pipelines.results.maps import Map, Preview, Shades
+from tracermap.pipelines.results.record import Record
+from tracermap.pipelines.results.tia import TIA, TiaImageDetails, TiaResult, unknown_voxels
+from tracermap.pipelines.running import attributed_to, deliver, delivery_for
 
 
-def compute(options: DoseOptions, engine: Engine) -> Result:
-    record, given = Record.of("dose", options), require(options, "dataset", "the folder that tia wrote")
-    tia, source = (given, "the result") if isinstance(given, Result) else (load_result(given), given)
-    if "tia" not in tia.layers or tia.grid is None:
-        raise InputError(source, "it has no TIA map. Give the folder that tia wrote for scans, not for a table.")
-    if not isinstance(given, Result):
-        record.add_input("tia", [Path(given, "run.json"), Path(given, "tia.nii.gz")])
-    grid, activity = tia.grid, tia.record.results["injected_mbq"]
-    record.patients |= tia.record.patients
-    record.methods, record.citations = [*tia.record.methods], [*tia.record.citations]
-    record.warn(*tia.record.warnings)
-    record.results |= {"injected_mbq": activity, "nuclide": tia.record.results["nuclide"]}
-    result = Result(record, [], grid, dicom_source=dicom_source(options, _first_scan(tia, options)))
-    record.patients |= {result.dicom_source.patient} if result.dicom_source else set()
-    repair = repair_constants(options)
-    placements = [Placement.restored(each) for each in tia.record.results["placements"]]
-    regions, mask = regions_and_mask(_with_regions_of(tia, options), placements, record)
+def run(request: Request[DoseOptions]) -> DoseResult:
+    return deliver(request, compute)
 
-    with blaming(source):
-        deposit, reach = (
-            local_deposition(record) if options.kernel is None else kernel_deposition(options, grid, record)
+
+def compute(options: DoseOptions, engine: Engine, record: Record) -> DoseResult:
+    tia, image, source = _open_tia(require(options.dataset, "the folder that tia wrote"), record)
+    contours, grid = options.contours, tia.layers["tia"].grid
+    first_scan = _first_scan(image, options.like, record) if options.products.dicom_out else None
+    delivery, repair = delivery_for(options.products, first_scan, engine), repair_constants(options.repair)
+    if repair and "extrapolated" not in tia.layers:
+        raise InputError(
+            "--alpha-beta", "BED needs a clearance rate, which a single-scan TIA lacks. Use another --method in tia."
         )
-    hounsfield = hounsfield_map(options, grid, engine, record)
-    layers: dict[str, Voxels] = {
-        name: engine.stage(tia.layers[name].voxels)
-        for name in ("tia", "status", "tiac_sd", "extrapolated")
-        if name in tia.layers
+    regions = _regions(image, contours.regions, contours.regions_on, record)
+    mask = read_fitting_mask(contours.mask, contours.regions_on, image.scans, record)
+    with attributed_to(source):
+        deposition = choose_deposition(options.deposition, tia.nuclide, grid, record)
+    hounsfield = hounsfield_map(options.deposition.ct, grid, engine, record)
+
+    activity = engine.stage(tia.layers["tia"].voxels)
+    known = _known_voxels(tia.layers["status"].voxels, image.has_own_mask, mask, engine)
+    sources = {DOSE: activity}
+    if "tiac_sd" in tia.layers:
+        sources[DOSE.sd] = Scaled(engine.stage(tia.layers["tiac_sd"].voxels), image.injected_mbq)
+    layers = {
+        quantity.name: Map(quantity, grid, dose_map(voxels, deposition, hounsfield, known, engine))
+        for quantity, voxels in sources.items()
     }
-    known = engine.store((1, *grid.shape), np.uint8)
-    for _, first, codes in layers["status"].pieces():
-        wanted_here = True if mask is None else mask[first : first + len(codes)]
-        known.write(0, first, ~unknown_voxels(codes, tia.record) & wanted_here)
-    sources = {DOSE: layers["tia"]} | ({DOSE.sd: Scaled(layers["tiac_sd"], activity)} if "tiac_sd" in layers else {})
-    for wanted, voxels in sources.items():
-        store = engine.store((1, *grid.shape))
-        depth = max(
-            int(engine.working_bytes / 40 / np.prod(np.array(grid.shape[1:]) + 2 * reach)) - 4 * reach, reach, 1
+    regions = regions or [Region.of("mask", 1, _with_values(activity) if mask is None else mask)]
+    clearance = repair and Clearance(
+        activity, engine.stage(tia.layers["extrapolated"].voxels), image.scans[-1].hours, *repair
+    )
+    table, histograms = tabulate(layers, known, regions, image.injected_mbq, clearance, record)
+    return DoseResult(
+        record=record,
+        table=table,
+        tables={"dvh": histograms},
+        layers=layers,
+        delivery=delivery,
+        method=deposition.name,
+        nuclide=tia.nuclide,
+        injected_mbq=image.injected_mbq,
+        view=image.view,
+        regions=regions,
+        tia=Preview(partial(Shades.of_map, Map(TIA, grid, activity), image.view)) if delivery.report else None,
+    )
+
+
+def _open_tia(given: Source, record: Record) -> tuple[TiaResult, TiaImageDetails, str]:
+    """The result, the details of its scans, and what to call it in a message."""
+    tia, source = (given, "the result") if isinstance(given, Result) else (load_result(given), str(given))
+    if not isinstance(tia, TiaResult) or tia.image is None or not {"tia", "status"} <= tia.layers.keys():
+        raise InputError(source, "it has no TIA map. Give the folder that tia wrote for scans, not for a table.")
+    if tia is not given:
+        record.add_input("tia", [Path(given, "run.json"), Path(given, "tia.nii.gz")])
+    record.continue_from(tia.record)
+    record.note(injected_mbq=tia.image.injected_mbq, nuclide=tia.nuclide)
+    return tia, tia.image, source
+
+
+def _regions(image: TiaImageDetails, given: Source, drawn_on: int | None, record: Record) -> list[Region]:
+    """Without regions of its own, dose takes those of tia."""
+    earlier = image.sources
+    if given is not None:
+        is_same_file = isinstance(given, str) and str(Path(given).absolute()) == earlier.regions
+        return read_regions(given, drawn_on or (earlier.regions_on if is_same_file else None), image.scans, record)
+    if image.regions and drawn_on is not None:
+        raise InputError(
+            "--regions-on", "the regions of tia are already in place. Give --regions too, or leave it out."
         )
-        for first in range(0, grid.shape[0], depth if reach else 8):
-            slices = slice(first, min(first + (depth if reach else 8), grid.shape[0]))
-            around = slice(max(first - reach, 0), slices.stop + reach)
-            gray = deposit(voxels.read_frame(0, around))[first - around.start :][: slices.stop - first]
-            if hounsfield is not None:
-                gray *= physics.SOFT_TISSUE / physics.density(hounsfield.read_frame(0, slices))
-            store.write(0, first, np.where(known.read_frame(0, slices) > 0, gray, np.nan))
-        result.layers[wanted.name] = Map(wanted, store)
-
-    if not regions:
-        fitted = np.concatenate([np.isfinite(values) for *_, values in layers["tia"].pieces()])
-        regions = [Region.of("mask", 1, fitted if mask is None else mask)]
-    tabulate(result, regions, layers | {"known": known}, repair, placements[-1].hours)
-
-    def page(result: Result) -> "Page":
-        from tracermap.pipelines.report.therapy import dose_page
-
-        return dose_page(result, regions, Map(tia.layers["tia"].quantity, layers["tia"]))
-
-    result.page = page
-    return result
+    if image.regions or earlier.regions is None:
+        return image.regions
+    # A folder from release 0.1.0 holds only the path of its regions.
+    if os.path.exists(split_choice(earlier.regions)[0]):
+        return read_regions(earlier.regions, drawn_on or earlier.regions_on, image.scans, record)
+    record.warn("The regions that tia used were not found, so the table has none of them. Give them with --regions.")
+    return []
 
 
-def _with_regions_of(tia: Result, options: DoseOptions) -> DoseOptions:
-    """Without regions of its own, dose takes those of tia, if their file is still there."""
-    earlier, drawn_on = (tia.record.settings.get(name, {}).get("value") for name in ("regions", "regions_on"))
-    given = anchored("regions", options.regions, Path())
-    if (
-        earlier
-        and (given is None or (isinstance(given, str) and given == earlier))
-        and os.path.exists(split_choice(earlier)[0])
-    ):
-        return replace(options, regions=earlier, regions_on=options.regions_on or drawn_on)
-    return options
-
-
-def _first_scan(tia: Result, options: DoseOptions) -> Series | None:
-    if not options.dicom_out:
-        return None
-    paths = [options.like] if options.like else tia.record.settings["source"]["value"]
-    series = tia.record.settings.get("series", {}).get("value") if not options.like else None
-    scans = [scan for path in paths if Path(path).exists() for scan in load_scans(path, series)]
-    matching = [scan for scan in scans if tia.grid and scan.grid.matches(tia.grid)]
+def _first_scan(image: TiaImageDetails, like: Source, record: Record) -> Series:
+    paths, series = (image.sources.scans, image.sources.series) if like is None else ([like], None)
+    scans = [scan for path in paths if os.path.exists(path) for scan in load_scans(path, series)]
+    matching = [scan for scan in scans if scan.grid.matches(image.view.grid)]
     if not matching:
         raise InputError("--dicom-out", "the scan that the TIA map lies on was not found. Give its DICOM with --like.")
-    return min(matching, key=lambda scan: str(scan.timeline.zero))
+    first = min(matching, key=lambda scan: str(scan.timeline.zero))
+    record.patients.add(first.patient)
+    return first
+
+
+def _known_voxels(status: Voxels, has_own_mask: bool, mask: Array | None, engine: Engine) -> Voxels:
+    known = engine.store(status.shape, np.uint8)
+    for _, first, codes in status.pieces():
+        wanted = True if mask is None else mask[first : first + len(codes)]
+        known.write(0, first, ~unknown_voxels(codes, has_own_mask) & wanted)
+    return known
+
+
+def _with_values(voxels: Voxels) -> Array:
+    return np.concatenate([np.isfinite(values) for *_, values in voxels.pieces()])

@@ -7,7 +7,8 @@ import numpy as np
 
 from tracermap.imaging.tables.write import Row
 from tracermap.pipelines.report.charts import Chart, Trace
-from tracermap.pipelines.report.page import MOST_CHARTS, Page, Section, column_of, fullest_column, spread
+from tracermap.pipelines.report.page import Page, Section, column_of, fullest_column, spread
+from tracermap.pipelines.results.statuses import MOST_CHARTS
 
 
 def group_page(table: list[Row], measures: Sequence[str]) -> Page:

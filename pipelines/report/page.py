@@ -8,19 +8,21 @@ from typing import Any
 import numpy as np
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
-from tracermap import __version__
 from tracermap.imaging.grid import Array
 from tracermap.imaging.tables.write import Row, columns_of
-from tracermap.pipelines.record import Record
 from tracermap.pipelines.report.charts import WIDTH, Chart
 from tracermap.pipelines.report.slices import Viewer
-from tracermap.pipelines.result import Result, short
+from tracermap.pipelines.results.base import Result
+from tracermap.pipelines.results.record import Record
+from tracermap.pipelines.results.statuses import MOST_CHARTS
+from tracermap.pipelines.results.text import short
+from tracermap.version import __version__
 
-MOST_CHARTS = 120
+MAPS_NOTE = "Drag a slider to step through the slices. Black voxels have no value."
 _MOST_CELLS = 60_000
 
 
-@dataclass
+@dataclass(frozen=True)
 class Section:
     title: str
     note: str = ""
@@ -29,7 +31,7 @@ class Section:
     table: list[Row] = field(default_factory=list)
 
 
-@dataclass
+@dataclass(frozen=True)
 class Page:
     title: str
     figures: dict[str, str]
@@ -79,17 +81,15 @@ def of_regions(title: str, table: list[Row], column: str) -> dict[str, str]:
     return {f"{title}, {row['region'][:40]}": spread([value]) for row, value in zip(table, values, strict=True)}
 
 
-def charted(table: list[Row]) -> tuple[list[int], str]:
-    """The rows that get a chart, and a note if that is not all of them."""
+def note_on_drawn(table: list[Row]) -> str:
     if len(table) <= MOST_CHARTS:
-        return list(range(len(table))), ""
-    flagged_first = sorted(range(len(table)), key=lambda index: not table[index].get("status"))
-    return flagged_first[:MOST_CHARTS], f" Of {len(table)} curves {MOST_CHARTS} are drawn, those with a status first."
+        return ""
+    return f" Of {len(table)} curves {MOST_CHARTS} are drawn, those with a status first."
 
 
 def share_fitted(result: Result) -> dict[str, str]:
     figures = {}
-    for what, counts in _counts(result).items():
+    for what, counts in result.status_counts.items():
         tried = sum(n for status, n in counts.items() if status != "outside the mask")
         figures[f"{what} fitted without remark"] = f"{counts.get('fitted', 0):,} of {tried:,}"
     return figures
@@ -98,11 +98,7 @@ def share_fitted(result: Result) -> dict[str, str]:
 def status_section(result: Result, viewers: list[Viewer]) -> Section:
     rows = [
         {"of": what, "status": status, "count": n}
-        for what, counts in _counts(result).items()
+        for what, counts in result.status_counts.items()
         for status, n in counts.items()
     ]
     return Section("Status", viewers=viewers, table=rows)
-
-
-def _counts(result: Result) -> dict[str, dict[str, int]]:
-    return {key.removesuffix("_by_status"): n for key, n in result.record.results.items() if key.endswith("_by_status")}

@@ -1,72 +1,78 @@
 """What the report shows of a PET run."""
 
-from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
 
-from tracermap.imaging.regions import Region
-from tracermap.kinetics.model import ModelError, Status
-from tracermap.kinetics.models.graphical import Logan
-from tracermap.pipelines.pet.blood import Arterial
-from tracermap.pipelines.pet.job import Analysis
-from tracermap.pipelines.pet.motion import Motion
+from tracermap.imaging.tables.write import Row
+from tracermap.kinetics.core.contract import Quantity
+from tracermap.kinetics.core.status import Status
+from tracermap.kinetics.inputs.function import InputFunction
 from tracermap.pipelines.report.charts import Chart, Trace
-from tracermap.pipelines.report.page import Page, Section, charted, of_regions, share_fitted, spread, status_section
+from tracermap.pipelines.report.page import (
+    MAPS_NOTE,
+    Page,
+    Section,
+    note_on_drawn,
+    of_regions,
+    share_fitted,
+    spread,
+    status_section,
+)
 from tracermap.pipelines.report.slices import Slicer, Viewer
-from tracermap.pipelines.result import short
+from tracermap.pipelines.results.pet import LoganPlot, Motion, PetImageDetails, PetResult
+from tracermap.pipelines.results.statuses import rows_to_draw
+from tracermap.pipelines.results.text import setting_text, short
 
-_SHOWN_SETTINGS = {"t_star": "t*", "delay": "delay", "blood_volume": "blood volume", "k2_ref": "k2′"}
 _LOGAN_CURVES = 6
 
 
-def pet_page(analysis: Analysis) -> Page:
-    result, data, model = analysis.result, analysis.data, analysis.model
-    settings, main = result.record.settings, model.outputs[0]
+def pet_page(result: PetResult) -> Page:
+    main, image, given = result.quantity, result.image, result.input_function
     titles = {main.name: main.title} | ({"dvr": "DVR"} if "dvr" in result.table[0] else {})
     figures = {k: v for name, title in titles.items() for k, v in of_regions(title, result.table, name).items()}
-    used = {
-        name: label for name, label in _SHOWN_SETTINGS.items() if settings.get(name, {}).get("value", "auto") != "auto"
-    }
-    figures |= {label: short(settings[name]["value"]) for name, label in used.items()} | share_fitted(result)
-    maps, doubts, status = list[Viewer](), list[Viewer](), list[Viewer]()
-    if data.image is not None:
-        mask = Region.of("mask", 1, data.image.mask)
-        reference = [data.reference_region] if data.reference_region else []
-        slicer = Slicer(data.image.grid, mask, [("mask", [mask]), ("reference", reference)])
-        layers = sorted(result.layers.items(), key=lambda item: item[0] not in titles)
-        for name, layer in layers:
-            if name == "status":
-                status.append(slicer.classes(layer, {s: s.text for s in Status if s != Status.OUTSIDE_MASK}))
-            elif name.endswith("_sd"):
-                doubts.append(slicer.map(layer, 10, "viridis"))
-            else:
-                maps.append(slicer.map(layer, 32 if name == main.name else 16 if name in titles else 8))
+    figures |= {each.title: setting_text(each) for each in result.settings.values() if each.title}
+    maps, deviations, status = _viewers(result, image, list(titles)) if image else ([], [], [])
+    end = max((float(fits.frames.end[-1]) for fits in result.fits), default=0.0)
     return Page(
-        f"Dynamic PET: {model.title}",
-        figures,
+        f"Dynamic PET: {result.title}",
+        figures | share_fitted(result),
         [
-            Section("Maps", "Drag a slider to step through the slices. Black voxels have no value.", maps),
+            Section("Maps", MAPS_NOTE, maps),
             Section("Regions", "Each value is the fit of the region's mean curve.", table=result.table),
-            Section("Blood", charts=_blood_charts(analysis.arterial, data.end) if analysis.arterial else []),
-            _fits(analysis),
-            _logan(analysis),
-            Section("Uncertainty", viewers=doubts),
-            Section("Head motion", charts=_motion_charts(data.motion) if data.motion else []),
+            Section("Blood", charts=_blood_charts(given, end) if given and given.samples and end else []),
+            _fits(result),
+            _logan(result, result.logan) if result.logan else Section("Logan's plot"),
+            Section("Uncertainty", viewers=deviations),
+            Section("Head motion", charts=_motion_charts(image.motion) if image and image.motion else []),
             status_section(result, status),
         ],
     )
 
 
-def _blood_charts(arterial: Arterial, end: float) -> list[Chart]:
-    blood, time = arterial.measured, end * np.linspace(0, 1, 230) ** 3
+def _viewers(result: PetResult, image: PetImageDetails, main: list[str]) -> tuple[list[Viewer], ...]:
+    layers = dict(result.layers)
+    status = layers.pop("status")
+    slicer = Slicer.outlining(image.view, {"reference": [image.reference] if image.reference else []})
+    mask = image.view.thinned(status.voxels) != Status.OUTSIDE_MASK
+    slicer = replace(slicer, outlines={"mask": mask, **slicer.outlines})
+    estimates = sorted((name for name in layers if not name.endswith("_sd")), key=lambda name: name not in main)
+    return (
+        [slicer.map(layers[name], 32 if name == main[0] else 16 if name in main else 8) for name in estimates],
+        [slicer.map(layer, 10, "viridis") for name, layer in layers.items() if name.endswith("_sd")],
+        [slicer.statuses(status)],
+    )
+
+
+def _blood_charts(blood: InputFunction, end: float) -> list[Chart]:
+    time = end * np.linspace(0, 1, 230) ** 3
     names = {"aif": ("given input", 0), "plasma": ("plasma", 3), "whole_blood": ("whole blood", 1)}
     traces = [
         Trace(t, v / 1000, "points", names[k][1], names[k][0]) for k, (t, v) in blood.samples.items() if k in names
     ]
     traces += [
         Trace(time, blood.whole_blood(time) / 1000, "thin", 1),
-        Trace(time, blood.plasma(time) / 1000, label="input"),
+        Trace(time, blood.curve(time) / 1000, label="input"),
     ]
     late = [replace(trace, y=np.where(trace.x >= min(4, end / 2), trace.y, np.nan)) for trace in traces]
     charts = [
@@ -79,73 +85,57 @@ def _blood_charts(arterial: Arterial, end: float) -> list[Chart]:
     return charts
 
 
-def _fits(analysis: Analysis) -> Section:
-    table, main = analysis.result.table, analysis.model.outputs[0]
-    shown, note = charted(table)
-    scale, units = (1e-3, "kBq/mL") if analysis.data.units else (1.0, "as given")
+def _fits(result: PetResult) -> Section:
+    scale, units = (1e-3, "kBq/mL") if result.in_becquerel else (1.0, "as given")
     charts = []
-    for index in shown:
-        parts = [
-            (group.voxels[column], group.block, fit.fitted, column)
-            for group, fit in zip(analysis.data.groups, analysis.fits, strict=True)
-            for column in np.flatnonzero(group.regions == index)
-        ]
+    for index in rows_to_draw(result.table):
+        parts = [(fits, column) for fits in result.fits for column in np.flatnonzero(fits.rows == index)]
         if not parts:
             continue
-        _, block, fitted, column = max(parts, key=lambda part: part[0])
-        time, measured, row = block.timing.mid, block.curves[:, column] * scale, table[index]
-        curve = np.full(len(time), np.nan) if fitted is None else fitted[:, column] * scale
+        fits, column = max(parts, key=lambda part: part[0].voxels[part[1]])
+        time, measured, curve = fits.frames.mid, fits.measured[:, column] * scale, fits.predicted[:, column] * scale
         residuals = 100 * (measured - curve) / np.maximum(np.abs(curve), 0.25 * np.abs(measured).max())
-        value = (
-            f"{main.title} {short(row[main.name])} ± {short(row.get(f'{main.name}_sd', np.nan))}; {row['status_text']}"
-        )
-        traces = [Trace(time, curve, colour=1), Trace(time, measured, "points")]
-        charts.append(Chart(row["region"], "min", units, traces, value, [Trace(time, residuals, "points")]))
-    return Section("Fits", f"Measured points, the model, and their difference.{note}", charts=charts)
+        row, traces = result.table[index], [Trace(time, curve, colour=1), Trace(time, measured, "points")]
+        note = _value_of(row, result.quantity)
+        charts.append(Chart(row["region"], "min", units, traces, note, [Trace(time, residuals, "points")]))
+    return Section(
+        "Fits", f"Measured points, the model, and their difference.{note_on_drawn(result.table)}", charts=charts
+    )
 
 
-def _logan(analysis: Analysis) -> Section:
-    """Logan's method on the same input, for comparison. A scan that it cannot use gets no such section."""
-    study, table, section = analysis.model.study, analysis.result.table, Section("Logan's plot")
-    name, title = study.target.name, study.target.title
-    if analysis.model.outputs[0].name != name or not analysis.data.groups:
-        return section
-    group = max(analysis.data.groups, key=lambda group: group.voxels.sum())
-    with suppress(ModelError):
-        logan = Logan(study)
-        slopes, (x, y) = logan.fit(group.block).values[name], logan.plot(group.block)
-        rows, late = [table[index] for index in group.regions], group.block.timing.after(logan.t_star, 3)
-        traces = []
-        for colour, column in enumerate(np.unique(np.linspace(0, len(rows) - 1, _LOGAN_CURVES).astype(int))):
-            column = np.argsort(slopes)[column]
-            across, up = x[:, column], y[:, column]
-            usable = (across >= 0) & (across <= across[late].max()) & (up >= 0) & (up <= up[late].max())
-            line = up[late].mean() + slopes[column] * (across[late] - across[late].mean())
-            traces += [
-                Trace(across[usable], up[usable], "points", colour, rows[column]["region"]),
-                Trace(across[late], line, colour=colour),
-            ]
-        source, ours = "Cp" if study.blood else "reference", np.array([row[name] for row in rows])
-        section.charts = [Chart(f"From t* = {logan.t_star:.3g} min", f"∫{source} / C (min)", "∫C / C (min)", traces)]
-        if type(analysis.model) is not Logan:
-            difference = 100 * (slopes / ours - 1)
-            section.note = (
-                f"Logan's {title} differs from this run's by {spread(difference)} percent, as median (5–95%) of "
-                "regions."
-            )
-            section.charts.append(
-                Chart("Logan against this run", title, "difference (%)", [Trace(ours, difference, "points")])
-            )
-            section.table = [
-                {
-                    "region": row["region"],
-                    title: row[name],
-                    f"Logan's {title}": float(slope),
-                    "difference (%)": float(percent),
-                }
-                for row, slope, percent in zip(rows, slopes, difference, strict=True)
-            ]
-    return section
+def _value_of(row: Row, main: Quantity) -> str:
+    return f"{main.title} {short(row[main.name])} ± {short(row.get(f'{main.name}_sd', np.nan))}; {row['status_text']}"
+
+
+def _logan(result: PetResult, plot: LoganPlot) -> Section:
+    rows, name, title = [result.table[index] for index in plot.rows], result.quantity.name, result.quantity.title
+    source = "Cp" if name == "dv" else "reference"
+    lines = Chart(f"From t* = {plot.t_star:.3g} min", f"∫{source} / C (min)", "∫C / C (min)", _logan_traces(plot, rows))
+    if result.method == "logan":
+        return Section("Logan's plot", charts=[lines])
+    ours = np.array([row[name] for row in rows])
+    difference = 100 * (plot.slopes / ours - 1)
+    return Section(
+        "Logan's plot",
+        f"Logan's {title} differs from this run's by {spread(difference)} percent, as median (5–95%) of regions.",
+        charts=[lines, Chart("Logan against this run", title, "difference (%)", [Trace(ours, difference, "points")])],
+        table=[
+            {"region": row["region"], title: row[name], f"Logan's {title}": slope, "difference (%)": percent}
+            for row, slope, percent in zip(rows, plot.slopes.tolist(), difference.tolist(), strict=True)
+        ],
+    )
+
+
+def _logan_traces(plot: LoganPlot, rows: list[Row]) -> list[Trace]:
+    """The points and lines of a few regions that span the slopes."""
+    ranks, late, traces = np.unique(np.linspace(0, len(rows) - 1, _LOGAN_CURVES).astype(int)), plot.late, []
+    for colour, column in enumerate(np.argsort(plot.slopes)[ranks]):
+        x, y = plot.x[:, column], plot.y[:, column]
+        usable = (x >= 0) & (x <= x[late].max()) & (y >= 0) & (y <= y[late].max())
+        line = y[late].mean() + plot.slopes[column] * (x[late] - x[late].mean())
+        traces.append(Trace(x[usable], y[usable], "points", colour, rows[column]["region"]))
+        traces.append(Trace(x[late], line, colour=colour))
+    return traces
 
 
 def _motion_charts(motion: Motion) -> list[Chart]:

@@ -1,1 +1,1 @@
-"""The `tia` and `train` jobs."""
+"""The `tia` job."""

@@ -1,21 +1,9 @@
-"""Quantitative maps from dynamic PET and serial SPECT. `docs/python.md` describes this interface."""
+"""Quantitative maps from dynamic PET and serial SPECT.
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+`docs/python.md` describes this interface, and `__init__.pyi` lists it. Each name is imported on first use, so that the
+command starts quickly.
+"""
 
-__version__ = "0.1.0"
-__all__ = ["InputError", "bids", "convert", "dose", "inspect", "load", "pet", "tacs", "tia", "train"]
+import lazy_loader
 
-if TYPE_CHECKING:
-    from tracermap.pipelines.api import InputError, bids, convert, dose, inspect, load, pet, tacs, tia, train
-
-
-def __getattr__(name: str) -> Any:
-    # Resolved on first use, so that importing a subpackage does not import the jobs.
-    if name not in __all__:
-        raise AttributeError(f"module 'tracermap' has no attribute {name!r}")
-    return getattr(import_module("tracermap.pipelines.api"), name)
-
-
-def __dir__() -> list[str]:
-    return [*__all__, "__version__"]
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

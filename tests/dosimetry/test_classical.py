@@ -5,7 +5,7 @@ from scipy.optimize import least_squares
 import tracermap
 from tests import studies
 from tests.studies import LN2
-from tracermap.kinetics.model import Status
+from tracermap.kinetics import Status
 
 HOURS = np.array([1.0, 4, 10, 24, 48, 72, 120, 168])
 CURVES = {

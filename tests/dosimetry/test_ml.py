@@ -4,12 +4,13 @@ from itertools import groupby
 import numpy as np
 import pytest
 from scipy.optimize import curve_fit
+from sklearn.ensemble import AdaBoostRegressor, GradientBoostingRegressor
 
 import tracermap
 from tests import studies
 from tests.studies import LN2
-from tracermap.dosimetry.models import ml_paper
-from tracermap.kinetics.model import Status
+from tracermap.dosimetry.time_activity import ml_paper
+from tracermap.kinetics import Status
 from tracermap.pipelines.demo import phantoms
 
 HOURS = np.array([2.0, 4, 24, 48, 96, 168])
@@ -121,6 +122,15 @@ def test_the_papers_system(monkeypatch):
     table, bi, truth = studies.probe_study(4, 300, 1)
     found = studies.score_probes(tracermap.tia(table, nuclide="I-131", method="ml-paper").table, bi, truth)
     assert found["class"] >= 95 and found["iqr"] <= 6 and found["worst"] <= 30
+
+
+def test_stored_trees_predict_what_scikit_learns_own_do():
+    rng = np.random.default_rng(0)
+    x, other = rng.normal(size=(2, 300, 4)).astype("f4")
+    booster = GradientBoostingRegressor(n_estimators=20, max_depth=3, subsample=0.5)
+    ensemble = AdaBoostRegressor(booster, n_estimators=4, random_state=0).fit(x, np.sin(x).sum(axis=1))
+    stored = ml_paper.ensemble_arrays(ensemble, 0)
+    assert ml_paper.ensemble_predict(stored, 0, other) == pytest.approx(ensemble.predict(other))
 
 
 def test_real_organs_agree_with_a_peer(data):

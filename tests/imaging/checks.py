@@ -2,12 +2,13 @@ import nibabel
 import pytest
 
 from test_images import exports
-from tracermap.imaging.load import load_study
-from tracermap.imaging.overrides import Overrides
+from tracermap.pipelines.export.options import CONVERT
+from tracermap.pipelines.sources import open_study
 
 
 def read(source, series=None, **overrides):
-    return load_study(source if isinstance(source, list) else [source], Overrides(**overrides), series)
+    options = CONVERT.parse({"source": source, "series": series, **overrides}).options
+    return open_study(options.source, options.reading)
 
 
 def assert_is_the_study(source, start=exports.START, **options):

@@ -6,7 +6,7 @@ from scipy.signal import lfilter
 
 import tracermap
 from tests import studies
-from tracermap.kinetics.parent_fraction import fit_parent_fraction
+from tracermap.kinetics.inputs.parent_fraction import fit_parent_fraction
 from tracermap.pipelines.demo import phantoms
 
 SECONDS = studies.frame_seconds()

@@ -1,23 +1,20 @@
 """What every PET model in the registry must do."""
 
-from pkgutil import resolve_name
-
 import nibabel
 import numpy as np
 import pytest
 
 import tracermap
 from tests import studies
-from tracermap.kinetics.model import Fit, Quantity, Status
-from tracermap.kinetics.registry import METHODS
-from tracermap.kinetics.study import PetModel
+from tracermap.kinetics import Status
+from tracermap.kinetics.registry import PET_MODELS
 from tracermap.pipelines.demo import phantoms
 
 SECONDS = studies.frame_seconds()
 ONE_TISSUE = np.array([[0.3, 0.15, 0, 1], [0.33, 0.11, 0, 1], [0.27, 0.06, 0, 1], [0.2, 0.04, 0, 1]])
 CURVES = phantoms.frame_curves(ONE_TISSUE, SECONDS)
 DV = ONE_TISSUE[:, 0] / ONE_TISSUE[:, 1]
-MODES = [(method, need) for method in METHODS for need in resolve_name(METHODS[method]).needs]
+MODES = [(method, kind.value) for method in PET_MODELS.built_in for kind in PET_MODELS.load(method).inputs]
 
 
 def fit(method, need, curves=CURVES, **options):
@@ -56,18 +53,3 @@ def test_voxels_agree_with_the_table_and_bad_ones_get_a_status(method, need):
     assert values[9::6, 3, 3] == pytest.approx(main_values(fit(method, need))[1:], rel=0.03, abs=1e-3)
     assert status[-1, 0, :2].tolist() == [Status.MISSING_DATA, Status.OUTSIDE_MASK]
     assert np.isnan(values[-1, 0, :2]).all()
-
-
-class LastFrame(PetModel):
-    title = summary = citation = bids_name = "Last frame."
-    outputs = (Quantity("last", "Bq/mL", "Last frame"),)
-
-    def fit(self, block):
-        return Fit.of({"last": block.curves[-1].copy()})
-
-
-def test_a_new_model_needs_only_its_class_and_a_registry_line(monkeypatch, head, tmp_path):
-    monkeypatch.setitem(METHODS, "logan", f"{__name__}:LastFrame")
-    tracermap.pet(studies.pet_image(head), tmp_path / "out", blood=phantoms.blood_table(), method="logan")
-    assert nibabel.load(tmp_path / "out/last.nii.gz").get_fdata()[18, 20, 15] == head.image[18, 20, 15, -1]
-    assert "Last frame (Bq/mL)" in (tmp_path / "out/report.html").read_text("utf-8")

@@ -5,8 +5,7 @@ import pytest
 
 import tracermap
 from tests import studies
-from tracermap.kinetics.curve import Curve
-from tracermap.kinetics.frames import Frames
+from tracermap.kinetics import Curve, Frames
 from tracermap.pipelines.demo import phantoms
 
 SECONDS = studies.frame_seconds()

@@ -3,8 +3,8 @@ import pytest
 
 import tracermap
 from tests import paper, studies
+from tracermap.kinetics.core.regression import Arrangement, regress
 from tracermap.kinetics.models.guo import ALPHAS, Equation
-from tracermap.kinetics.regression import Arrangement, regress
 
 PRINTED = {
     (35, 90, "LOGAN"): [3.549, 6.585, 3.593, 8.342, 8.129, 3.204, 3.300, 3.635, 5.910, 3.416, 3.552],

@@ -3,7 +3,7 @@ import pytest
 
 import tracermap
 from tests import studies
-from tracermap.kinetics.model import Status
+from tracermap.kinetics import Status
 from tracermap.pipelines.demo import phantoms
 
 SHAPE = (44, 50, 36)

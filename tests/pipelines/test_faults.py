@@ -11,14 +11,14 @@ import pytest
 
 import tracermap
 from tests import studies
-from tracermap.imaging import nifti
-from tracermap.pipelines import publish
-from tracermap.pipelines.voxelwise import Image
+from tracermap.imaging.formats import nifti
+from tracermap.pipelines.pet import job
+from tracermap.pipelines.results import publish
 
 # The command, sending itself a signal at a given call of one function.
 INTERRUPTED = """
 import os, sys, itertools, pkgutil
-from tracermap.pipelines.cli import main
+from tracermap.pipelines.interface.cli import main
 module, name, call, number = sys.argv[1:5]
 del sys.argv[1:5]
 module, calls = pkgutil.resolve_name(module), itertools.count(1)
@@ -89,7 +89,9 @@ def test_a_file_of_the_users_is_never_replaced(words, cli, tmp_path):
 
 
 @pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals")
-@pytest.mark.parametrize("function", ["tracermap.imaging.nifti:write_nifti", "tracermap.pipelines.publish:_move"])
+@pytest.mark.parametrize(
+    "function", ["tracermap.imaging.formats.nifti:write_nifti", "tracermap.pipelines.results.publish:_move"]
+)
 def test_ctrl_c(function, words, cli, tmp_path):
     cli(*words)
     before = snapshot(tmp_path)
@@ -101,9 +103,9 @@ def test_ctrl_c(function, words, cli, tmp_path):
 @pytest.mark.parametrize(
     ("function", "call"),
     [
-        ("tracermap.imaging.nifti:write_nifti", 2),
-        ("tracermap.pipelines.publish:_move", 4),
-        ("tracermap.pipelines.publish:_move", 14),
+        ("tracermap.imaging.formats.nifti:write_nifti", 2),
+        ("tracermap.pipelines.results.publish:_move", 4),
+        ("tracermap.pipelines.results.publish:_move", 14),
     ],
 )
 def test_kill_9(function, call, words, cli, tmp_path):
@@ -145,12 +147,12 @@ def test_scratch_files_are_private_and_removed(tmp_path, monkeypatch):
     monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
     big = studies.phantoms.head((90, 90, 64), noise=0, minutes=30)
     studies.save_head(big, tmp_path / "in", "pet.nii.gz")
-    modes, original = set(), Image.fit
+    modes, original = set(), job.fit_image
 
     def fit(*arguments):
         modes.update(folder.stat().st_mode & 0o777 for folder in tmp_path.glob("tracermap-scratch-*"))
         return original(*arguments)
 
-    monkeypatch.setattr(Image, "fit", fit)
+    monkeypatch.setattr(job, "fit_image", fit)
     tracermap.pet(tmp_path / "in/pet.nii.gz", blood=tmp_path / "in/blood.tsv", method="logan", memory="1MB")
     assert modes == {0o700} and not list(tmp_path.glob("tracermap-scratch-*"))

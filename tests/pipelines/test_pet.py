@@ -137,7 +137,7 @@ def test_a_still_head_is_left_untouched(seed):
         ([], "--blood or --reference"),
         (["--reference", "1", "--t-star", "35"], "has no unit"),
         (["--reference", "thalamus"], "no such file"),
-        (["--method", "best"], "--help"),
+        (["--method", "best"], "not one of pooled, guo"),
         (["--blood", "absent.tsv"], "no such file"),
         (["--memory", "lots"], "--memory"),
     ],

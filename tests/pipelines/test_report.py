@@ -15,12 +15,11 @@ from PIL import Image
 import tracermap
 from tests import studies
 from tracermap.imaging.grid import Grid
-from tracermap.imaging.regions import Region
 from tracermap.imaging.voxels import InMemory
-from tracermap.kinetics.model import Quantity
+from tracermap.kinetics import Quantity
 from tracermap.pipelines.demo import phantoms
 from tracermap.pipelines.report.slices import Slicer
-from tracermap.pipelines.result import Map
+from tracermap.pipelines.results.maps import Map, View
 
 MARKUP = "<img src=x onerror=document.title='run'>"
 PROBE = """<script>addEventListener("load", () => {
@@ -109,8 +108,9 @@ def test_the_patients_right_is_on_the_left_of_the_picture_however_the_file_is_st
         np.column_stack([rng.permutation(3), rng.choice([-1, 1], 3)])
     )
     volume = stored.get_fdata().T
-    slicer = Slicer(Grid(volume.shape, stored.affine), Region.of("", 1, volume > 0))
-    for plane in slicer.map(Map(Quantity("a", "1", "A"), InMemory(volume[None]))).planes:
+    grid = Grid(volume.shape, stored.affine)
+    slicer = Slicer(View.around(grid, volume > 0), {})
+    for plane in slicer.map(Map(Quantity("a", "1", "A"), grid, InMemory(volume[None]))).planes:
         pixels = np.array(Image.open(io.BytesIO(base64.b64decode(plane.picture))))
         last = np.split(pixels, plane.count)[-1]
         assert plane.sides[0] in "RA" and last[0, 0] > last[0, -1] == last[-1, 0]

@@ -6,7 +6,7 @@ from scipy import ndimage
 import tracermap
 from test_images import exports as scanners
 from tests import studies
-from tracermap.kinetics.model import Status
+from tracermap.kinetics import Status
 from tracermap.pipelines.demo import phantoms
 
 VOXEL_ML = 0.48**3
@@ -53,7 +53,7 @@ def test_registration_through_cts_and_voxels_that_a_scan_missed(torso):
     moved = torso.affine + np.outer([14, -9, 20, 0], [0, 0, 0, 1])
     given["source"][3] = nibabel.Nifti1Image(torso.image[:, :, :32, 3], moved)
     result = tracermap.tia(**given, ct=[nibabel.Nifti1Image(ct, affine) for affine in [torso.affine] * 3 + [moved]])
-    assert result.record.results["scans"][3]["moved_mm"] == pytest.approx(np.linalg.norm([14, 9, 20]), abs=0.5)
+    assert result.image.scans[3].moved_mm == pytest.approx(np.linalg.norm([14, 9, 20]), abs=0.5)
     assert result.maps["status"].get_fdata()[24, 18, 34] == Status.FEWER_SCANS
 
 

@@ -1,1 +1,0 @@
-"""The therapy models. Each is listed in `tracermap.dosimetry.registry`."""

@@ -1,0 +1,1 @@
+"""Finding how one image lies against another, and moving values between grids."""

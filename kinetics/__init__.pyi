@@ -1,0 +1,17 @@
+from .core.contract import Fit as Fit
+from .core.contract import Quantity as Quantity
+from .core.contract import Setting as Setting
+from .core.curves import Curves as Curves
+from .core.errors import ModelError as ModelError
+from .core.frames import Frames as Frames
+from .core.options import ModelOption as ModelOption
+from .core.status import Status as Status
+from .inputs.arterial import arterial_input as arterial_input
+from .inputs.curve import Curve as Curve
+from .inputs.function import InputFunction as InputFunction
+from .inputs.function import InputKind as InputKind
+from .inputs.reference import reference_input as reference_input
+from .library import PetFit as PetFit
+from .library import fit as fit
+from .study import PetModel as PetModel
+from .study import PetStudy as PetStudy

@@ -1,0 +1,1 @@
+"""What every model shares: the contract, the solvers and the pooling of neighbours."""

@@ -1,0 +1,8 @@
+"""The quantities that several PET models estimate."""
+
+from tracermap.kinetics.core.contract import Quantity
+
+DV = Quantity("dv", "mL/cm^3", "DV")
+DVR = Quantity("dvr", "1", "DVR")
+K1 = Quantity("k1", "mL/cm^3/min", "K1")
+K2 = Quantity("k2", "1/min", "k2")

@@ -1,0 +1,40 @@
+"""A few curves of little noise that stand for a PET study, for estimating what its curves share."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from tracermap.kinetics.core.curves import Array, Curves
+from tracermap.kinetics.core.frames import Frames
+
+_FEW_CURVES = 16
+"""So few curves stand for themselves."""
+
+
+def brightest(sample: Sequence[Curves[Frames]]) -> Curves[Frames]:
+    """Of the parts of a study that differ in timing, the one with most activity at its end."""
+    return max(sample, key=lambda part: float(part.values[-1].sum()))
+
+
+def means_by_area(curves: Curves[Frames]) -> Curves[Frames]:
+    """Means of curves of like size. Area hardly depends on any one frame's noise, so the means are unbiased."""
+    return _group_means(curves, curves.timing.duration @ curves.values, 4)
+
+
+def means_by_retention(curves: Curves[Frames]) -> Curves[Frames]:
+    """Means of curves that retain the tracer alike. Half of the frames rank them, so the other half stays unbiased."""
+    frames = curves.timing
+    used = frames.duration * (np.arange(len(frames)) % 2)
+    late = frames.mid > (frames.start[0] + frames.end[-1]) / 3
+    return _group_means(curves, (used * late) @ curves.values / (np.abs(used @ curves.values) + 1e-30), 8)
+
+
+def _group_means(curves: Curves[Frames], rank: Array, count: int) -> Curves[Frames]:
+    area = curves.timing.duration @ curves.values
+    if curves.count <= _FEW_CURVES:
+        return Curves((curves.values[:, area > 0] if np.any(area > 0) else curves.values).astype(float), curves.timing)
+    ranked = np.argsort(rank)
+    ranked = ranked[area[ranked] >= min(0.5 * np.quantile(area, 0.9), area.max())]  # the dim are background and rim
+    groups = np.array_split(ranked, min(count, len(ranked)))
+    means = [curves.values[:, group].mean(axis=1, dtype=float) for group in groups]
+    return Curves(np.column_stack(means), curves.timing)

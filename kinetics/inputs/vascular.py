@@ -1,0 +1,122 @@
+"""The blood's delay and volume, estimated from the tissue curves, and the check that their units agree."""
+
+from typing import Literal
+
+import numpy as np
+from scipy.optimize import minimize_scalar, nnls
+
+from tracermap.kinetics.core.curves import Array, Curves
+from tracermap.kinetics.core.errors import ModelError
+from tracermap.kinetics.core.frames import Frames
+from tracermap.kinetics.inputs.function import InputFunction
+
+Estimate = float | Literal["auto"]
+"""A value, or the word that leaves it to the data."""
+
+_LONGEST_DELAY = 1.05
+"""Minutes. Blood does not take longer than this from one artery to another."""
+_RATES = np.geomspace(0.001, 1.5, 36)
+_DELAYS = np.arange(-60, 61, 6) / 60
+_DELAY_SD = 20 / 60
+_VOLUME, _VOLUME_SD = 0.045, 0.012
+"""Brain tissue's usual blood volume. It decides only where the curves are too noisy to."""
+
+
+class ScaleError(ModelError):
+    """Tissue and blood are not in the same units."""
+
+
+def align_blood(
+    typical: Curves[Frames], blood: InputFunction, delay: Estimate | None, volume: Estimate | None, *, by_default: bool
+) -> tuple[float, float]:
+    """The delay in minutes and the blood volume. One that is None is estimated `by_default`, and is otherwise zero."""
+    if delay in (None, "auto"):
+        _check_clocks(typical, blood)
+    _check_scale(typical, blood)
+
+    def fixed(wanted: Estimate | None) -> float | None:
+        if wanted is None:
+            return None if by_default else 0.0
+        return None if wanted == "auto" else wanted
+
+    given_delay, given_volume = fixed(delay), fixed(volume)
+    if given_delay is not None and given_volume is not None:
+        return given_delay, given_volume
+    found = _estimate(typical, blood, given_delay, given_volume)
+    if given_delay is None and abs(found[0]) > _LONGEST_DELAY:
+        raise ModelError(
+            f"blood and tissue rise over {abs(found[0]) * 60:.0f} s apart, so their clocks disagree. "
+            "Check the injection time, or give the delay.",
+            "delay",
+        )
+    return found
+
+
+def _estimate(
+    typical: Curves[Frames], blood: InputFunction, delay: float | None, volume: float | None
+) -> tuple[float, float]:
+    """Fill in whichever is None by fitting the mean curve with a non-negative sum of exponentials plus blood."""
+    frames, curve = typical.timing, typical.values.mean(axis=1)
+    if np.sum(frames.start < 4) < 3:  # the scan missed the bolus, which is all that shows either
+        return delay or 0.0, _VOLUME if volume is None else volume
+    scale = 1 / np.sqrt(frames.variance(curve)) / np.abs(curve).max()
+    freedom = max(len(frames) - 7, 2)
+
+    def solve(shift: float) -> tuple[float, float]:
+        arrived = blood.delayed(shift)
+        tissue = arrived.curve.convolved(_RATES, frames) * scale[:, None]
+        tissue /= np.linalg.norm(tissue, axis=0) + 1e-300
+        vessels, target = arrived.whole_blood.means(frames) * scale, curve * scale
+        share = _volume(tissue, vessels, target, freedom) if volume is None else volume
+        residual = nnls(tissue, target - share * vessels, maxiter=2000)[1]
+        surprise = (shift / _DELAY_SD) ** 2 + (volume is None) * _volume_surprise(share)
+        return float(freedom * np.log(residual**2 + 1e-30) + surprise), share
+
+    if delay is None:
+        coarse = _DELAYS[np.argmin([solve(shift)[0] for shift in _DELAYS])]
+        bounds = (coarse - 0.1, coarse + 0.1)
+        delay = float(minimize_scalar(lambda d: solve(d)[0], bounds=bounds, options={"xatol": 5e-4}).x)
+    return delay, solve(delay)[1]
+
+
+def _volume_surprise(share: float) -> float:
+    """Minus twice the log of a prior with long tails, so that a well-perfused organ can still show itself."""
+    return float(5 * np.log1p(((share - _VOLUME) / _VOLUME_SD) ** 2 / 4))
+
+
+def _volume(tissue: Array, vessels: Array, target: Array, freedom: int) -> float:
+    def cost(share: float) -> float:
+        residual = nnls(tissue, target - share * vessels, maxiter=2000)[1]
+        return float(freedom * np.log(residual**2 + 1e-30) + _volume_surprise(share))
+
+    return float(minimize_scalar(cost, bounds=(0, 0.5), options={"xatol": 3e-4}).x)
+
+
+def _check_clocks(typical: Curves[Frames], blood: InputFunction) -> None:
+    """Stop where the tissue fills a minute or more before the bolus, or stays empty long after it."""
+    frames, curve, plasma = typical.timing, typical.values.mean(axis=1), blood.curve
+    bolus = plasma.time[np.argmax(plasma.value >= plasma.value.max() / 2)]
+    level = curve[frames.start < max(bolus, frames.start[0]) + 10].max()
+    early, late = curve[frames.end < bolus - 1], curve[(frames.start > bolus + 1.5) & (frames.end < bolus + 4)]
+    if level > 0 and (early.max(initial=0) > 0.3 * level or late.min(initial=level) < 0.03 * level):
+        raise ModelError(
+            f"the bolus passes at {bolus * 60:.0f} s, over a minute from when the tissue fills, so their clocks "
+            "disagree. Check the injection time, or give the delay.",
+            "delay",
+        )
+
+
+def _check_scale(typical: Curves[Frames], blood: InputFunction) -> None:
+    """Stop where tissue and blood are so far apart that K1 or DV would be impossible."""
+    frames = typical.timing
+    curve = typical.values[:, np.argmax(frames.duration @ typical.values)]
+    delivered = blood.curve.integral_means(frames)
+    peak = blood.curve.time[np.argmax(blood.curve.value)]
+    arrived = (frames.mid > min(peak + 1, frames.mid[-1] / 2)) & (delivered > 0)
+    if not arrived.any():
+        raise ModelError("no tracer has reached the blood by the end of the scan. Check the time units of both.")
+    # Tissue over delivered tracer cannot exceed K1, and tissue over plasma approaches DV.
+    k1 = float(np.max(curve[arrived] / delivered[arrived]))
+    dv = float(frames.duration @ curve / (frames.duration @ blood.curve.means(frames)))
+    if k1 > 4 or dv > 300 or dv < 0.02 or (k1 < 0.002 and frames.start[0] < 3):
+        raise ScaleError(f"tissue and blood imply an impossible K1 of {k1:.3g} mL/cm³/min and DV of {dv:.3g} mL/cm³.")

@@ -1,0 +1,1 @@
+"""The command line and the Python functions. Both are made from the jobs' options."""

@@ -1,0 +1,60 @@
+"""Settings files: those that users write, and the one that repeats a run."""
+
+import os
+from collections.abc import Collection, Mapping
+from pathlib import Path
+from typing import Any
+
+from tracermap.imaging.errors import InputError
+from tracermap.imaging.text import read_text
+
+FORMAT = 1
+IN_MEMORY = "(in memory)"
+_COMMANDS = ("demo", "inspect", "convert", "tacs", "pet", "tia", "train", "dose", "bids")
+_LARGEST_BYTES = 10**6
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    import tomllib
+
+    try:
+        return tomllib.loads(read_text(path, _LARGEST_BYTES))
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise InputError(
+            path, f"it is not valid TOML ({error}). Put text and quantities in quotes, as in '35min'."
+        ) from None
+
+
+def read_settings(path: Path, job: str) -> dict[str, Any]:
+    """Options stand at the top, or in a table named after the job."""
+    content = _with_plain_keys(read_toml(path))
+    if str(content.pop("format", FORMAT)) != str(FORMAT):
+        raise InputError(path, f"its format is not {FORMAT}, which this release reads. Update tracermap.")
+    if (written_for := str(content.pop("command", job))) != job and {job, written_for} != {"bids", "pet"}:
+        raise InputError(path, f"it holds settings for tracermap {written_for}, not {job}. Use that command.")
+    tables = {name: content.pop(name) for name in _COMMANDS if isinstance(content.get(name), dict)}
+    return content | _with_plain_keys(tables.get(job, {}))
+
+
+def _with_plain_keys(table: Mapping[str, Any]) -> dict[str, Any]:
+    return {key.lower().lstrip("-").replace("-", "_"): value for key, value in table.items()}
+
+
+def settings_text(job: str, options: Mapping[str, Any], left_out: Collection[str]) -> str:
+    import tomli_w
+
+    heading = f"# Repeat this run with: tracermap {job} --config settings.toml -o OUT\n"
+    reminders = "".join(f"# Give {name} again: it is not stored.\n" for name in left_out)
+    kept = {name: value for name, value in options.items() if name not in left_out}
+    return heading + reminders + tomli_w.dumps({"format": FORMAT, "command": job, **kept})
+
+
+def anchored(name: str, value: Any, folder: Path) -> Any:
+    """A path option's value as seen from `folder`. A reference may be a region's name instead."""
+    if isinstance(value, list):
+        return [anchored(name, item, folder) for item in value]
+    if not isinstance(value, str):
+        return value
+    path = folder.absolute() / os.path.expanduser(value)
+    is_file = os.path.exists(path) or os.path.exists(str(path).rpartition(":")[0])
+    return str(path) if is_file or name != "reference" else value

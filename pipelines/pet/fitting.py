@@ -1,0 +1,121 @@
+"""The model prepared from a study, and applied to its regions."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from tracermap.imaging.errors import InputError
+from tracermap.imaging.grid import Array
+from tracermap.kinetics.core.contract import Fit, Model
+from tracermap.kinetics.core.curves import Curves
+from tracermap.kinetics.core.errors import ModelError
+from tracermap.kinetics.core.frames import Frames
+from tracermap.kinetics.core.status import Status
+from tracermap.kinetics.inputs.function import InputKind
+from tracermap.kinetics.inputs.reference import reference_input
+from tracermap.kinetics.models.graphical import Logan
+from tracermap.kinetics.ratio import WithRatio
+from tracermap.kinetics.regional import fit_regions
+from tracermap.kinetics.study import PetModel, PetStudy
+from tracermap.pipelines.options.methods import Method
+from tracermap.pipelines.pet.blood import StudyInput, blood_input
+from tracermap.pipelines.pet.curves import PetCurves
+from tracermap.pipelines.pet.options import BloodOptions
+from tracermap.pipelines.results.pet import LoganPlot, RegionFits
+from tracermap.pipelines.results.record import Record
+from tracermap.pipelines.running import attributed_to, note_model
+
+
+@dataclass(frozen=True)
+class FittedStudy:
+    curves: PetCurves
+    input: StudyInput
+    model: PetModel
+    ratio: WithRatio | None
+    """The same model with DVR added, where there is both blood and a reference region."""
+    fits: list[Fit]
+    predicted: list[Array]
+    """Like `fits`, one for each group of the curves."""
+
+    @property
+    def voxel_model(self) -> Model[Frames]:
+        return self.ratio or self.model
+
+    @property
+    def region_fits(self) -> list[RegionFits]:
+        return [
+            RegionFits(group.rows, group.voxels, group.curves.timing, group.curves.values, predicted)
+            for group, predicted in zip(self.curves.groups, self.predicted, strict=True)
+        ]
+
+
+def choose_input(method: Method, *, has_blood: bool, has_reference: bool) -> InputKind:
+    """The first that the model prefers, of those that were given."""
+    offered = {InputKind.PLASMA: has_blood, InputKind.REFERENCE: has_reference}
+    usable: list[InputKind] = [kind for kind in method.model.inputs if offered[kind]]
+    if not usable:
+        needs = " or ".join(f"--{kind.value}" for kind in method.model.inputs)
+        raise InputError(f"--method {method.name}", f"it needs an input function. Give {needs}.")
+    return usable[0]
+
+
+def fit_study(curves: PetCurves, kind: InputKind, blood: BloodOptions, method: Method, record: Record) -> FittedStudy:
+    with attributed_to(curves.source):
+        region = curves.reference
+        reference = None if region is None else reference_input(region.timing, region.values[:, 0])
+        if kind is InputKind.PLASMA or reference is None:
+            given = blood_input(blood, curves, method.model, record)
+        else:
+            given = StudyInput(reference)
+            if blood.blood:
+                record.warn(f"{method.model.title} works from the reference region alone, so the blood was not used.")
+        study = PetStudy(curves.sample, given.measured.delayed(given.delay), given.blood_volume)
+        model: PetModel = method.model(study, **method.options)
+        note_model(record, model, method)
+        record.note(model=model.bids_name)
+        fitted = [_fit_if_possible(model, group.curves) for group in curves.groups]
+        ratio = _with_ratio(model, region, record) if region and kind is InputKind.PLASMA else None
+    return FittedStudy(curves, given, model, ratio, [fit for fit, _ in fitted], [each for _, each in fitted])
+
+
+def _fit_if_possible(model: PetModel, curves: Curves[Frames]) -> tuple[Fit, Array]:
+    """A column with too many empty cells does not stop the others."""
+    try:
+        return fit_regions(model, curves)
+    except ModelError:
+        if len(curves.timing) >= len(model.study.typical.timing):
+            raise
+    nothing = Fit.of({quantity.name: np.full(curves.count, np.nan) for quantity in model.outputs})
+    return nothing.flag(np.ones(curves.count, bool), Status.TOO_FEW_POINTS), np.full(curves.values.shape, np.nan)
+
+
+def _with_ratio(model: PetModel, reference: Curves[Frames], record: Record) -> WithRatio | None:
+    if model.outputs[0].name != "dv":
+        record.warn(f"{model.title} works from the blood alone, so the reference region was not used.")
+        return None
+    values = fit_regions(model, reference)[0].values
+    dv, sd = float(values["dv"][0]), float(values["dv_sd"][0]) if "dv_sd" in values else np.nan
+    record.note(reference_dv=dv)
+    record.step("DVR is DV over the DV of the reference region's mean curve.")
+    if not dv > 0:
+        record.warn("The reference region's DV could not be determined, so there is no DVR.")
+    return WithRatio(model, dv if dv > 0 else np.nan, sd)
+
+
+def logan_plot(fitted: FittedStudy, method: Method) -> LoganPlot | None:
+    """Logan's method on the same input, for a model of the same quantity. None for a scan that it cannot use."""
+    model, groups = fitted.model, fitted.curves.groups
+    if model.outputs[0].name != model.study.input.kind.distribution_volume.name or not groups:
+        return None
+    group = max(groups, key=lambda group: group.voxels.sum())
+    shared = {each.name: method.options[each.name] for each in Logan.options if each.name in method.options}
+    try:
+        logan = (
+            model
+            if isinstance(model, Logan) and model.arrangement is Logan.arrangement
+            else Logan(model.study, **shared)
+        )
+        slopes, late = logan.fit(group.curves).values[logan.outputs[0].name], group.curves.timing.after(logan.t_star, 3)
+    except ModelError:
+        return None
+    return LoganPlot(group.rows, logan.t_star, late, *logan.plot(group.curves), slopes)

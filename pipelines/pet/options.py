@@ -1,0 +1,90 @@
+"""The options of `pet`."""
+
+from dataclasses import dataclass
+from typing import ClassVar, Literal
+
+from tracermap.kinetics.registry import PET_MODELS
+from tracermap.pipelines.options import parsers
+from tracermap.pipelines.options.declaration import COMMON, option
+from tracermap.pipelines.options.groups import (
+    DECAY_REFERENCES,
+    Computing,
+    Masks,
+    Products,
+    ReadingFrames,
+    Source,
+    Writing,
+    choice,
+    output,
+    path,
+)
+from tracermap.pipelines.options.job import Job
+from tracermap.pipelines.options.methods import HEADING, Method, method_option
+
+
+@dataclass(frozen=True, kw_only=True)
+class BloodOptions:
+    heading: ClassVar[str] = "Blood"
+
+    blood: tuple[Source, ...] = path(
+        "A table of arterial samples. Repeat it for autosampler and manual files.", repeatable=True, heading=COMMON
+    )
+    delay: float | Literal["auto"] | None = option(
+        "How much later blood reaches the tissue, such as 10s. The default is auto, but 0s for the graphical methods.",
+        parsers.or_words({"auto": "auto"}, parsers.in_units("min", positive=False)),
+        placeholder="TIME",
+    )
+    """Minutes."""
+    blood_volume: float | Literal["auto"] | None = option(
+        "The share of blood in tissue: auto, or such as 0.05. The default is auto or 0, as for --delay.",
+        parsers.blood_fraction,
+    )
+    blood_units: str | None = option("The blood's units, such as kBq/mL.", parsers.text, placeholder="UNITS")
+    blood_decay_corrected_to: str | None = choice(
+        "What the blood is corrected to, if not as BIDS has it.", *DECAY_REFERENCES
+    )
+    dispersion: float | None = option(
+        "The autosampler's dispersion constant, such as 2.6s.",
+        parsers.in_units("s", positive=False),
+        placeholder="TIME",
+    )
+    """Seconds."""
+    plasma_ratio: float | None = option("Plasma over whole blood, where no plasma was measured.", parsers.number())
+
+
+@dataclass(frozen=True, kw_only=True)
+class PetOptions:
+    """Map DV, DVR and other kinetic parameters from dynamic PET, or fit a table of regional curves."""
+
+    source: tuple[Source, ...] = path(
+        "A DICOM folder, zip or file, NIfTI, ECAT or table. Several runs of one injection are joined.",
+        position="SOURCE",
+        repeatable=True,
+    )
+    out: str | None = output("The folder to write.")
+    arterial: BloodOptions
+    reference: Source = path(
+        "The reference region: a mask, a name or label in --regions, or a table's column.", "REGION"
+    )
+    masks: Masks
+    method: Method = method_option(PET_MODELS, "pooled")
+    end: float | None = option(
+        "Leave out frames that end later than this, such as 70min.",
+        parsers.in_units("min"),
+        placeholder="TIME",
+        heading=HEADING,
+    )
+    """Minutes."""
+    motion: str = choice(
+        "Realign the frames. auto does so only if the head has moved.",
+        *("auto", "on", "off"),
+        default="auto",
+        heading="Head motion",
+    )
+    reading: ReadingFrames
+    products: Products
+    writing: Writing
+    computing: Computing
+
+
+PET = Job("pet", PetOptions, "tracermap.pipelines.pet.job:run", PET_MODELS)

@@ -1,0 +1,71 @@
+"""The rows of a PET run's `regions.tsv`."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from tracermap.imaging.grid import Array
+from tracermap.imaging.regions import Region
+from tracermap.imaging.tables.write import Row
+from tracermap.kinetics.core.status import Status
+from tracermap.pipelines.engine.image import region_sums
+from tracermap.pipelines.pet.curves import PetCurves
+from tracermap.pipelines.pet.fitting import FittedStudy
+from tracermap.pipelines.results.maps import Map
+from tracermap.pipelines.results.statuses import status_columns
+
+
+def region_rows(fitted: FittedStudy, more: Mapping[str, Array]) -> list[Row]:
+    """Each region's estimates, then the columns of `more`, then its status."""
+    estimates, status = _estimates(fitted)
+    if fitted.ratio:
+        estimates |= fitted.ratio.ratios(estimates)
+    names = [name for name in ("dv", "dvr") if name in estimates] + [n for n in estimates if not n.endswith("_sd")]
+    columns = {name: estimates[name] for base in names for name in (base, f"{base}_sd") if name in estimates}
+    if "dvr" in columns:
+        # The reference's own DVR is 1 by definition.
+        is_reference = _is_reference(fitted.curves) & np.isfinite(columns["dvr"])
+        exact = {name: value for name, value in (("dvr", 1), ("dvr_sd", 0)) if name in columns}
+        columns |= {name: np.where(is_reference, value, columns[name]) for name, value in exact.items()}
+        columns["bpnd"] = columns["dvr"] - 1
+    columns |= more
+    return [
+        {"region": name, **{key: float(values[row]) for key, values in columns.items()}, **status_columns(status[row])}
+        for row, name in enumerate(fitted.curves.names)
+    ]
+
+
+def map_columns(fitted: FittedStudy, layers: Mapping[str, Map], regions: list[Region]) -> dict[str, Array]:
+    """The columns that only an image has: means of its main maps, and volumes."""
+    main, columns = layers[fitted.model.outputs[0].name], {}
+    for name in dict.fromkeys([main.quantity.name, *{"dvr"} & layers.keys()]):
+        sums, counts = region_sums(layers[name].voxels, regions)
+        columns[f"{name}_voxel_mean"] = sums[0] / counts[0]
+    return columns | {"volume_ml": _voxel_counts(fitted.curves) * main.grid.voxel_ml}
+
+
+def _estimates(fitted: FittedStudy) -> tuple[dict[str, Array], Array]:
+    """A region with parts in several beds gets the mean of their estimates, by voxels."""
+    voxels = _voxel_counts(fitted.curves)
+    totals, status = dict[str, Array](), np.where(voxels == 0, Status.MISSING_DATA, Status.FITTED)
+    for group, fit in zip(fitted.curves.groups, fitted.fits, strict=True):
+        status[group.rows] = np.where(status[group.rows], status[group.rows], fit.status)
+        for name, values in fit.values.items():
+            totals.setdefault(name, np.zeros(len(voxels)))[group.rows] += values * group.voxels
+    has_value = np.array([Status(code).has_value for code in status.tolist()])
+    return {name: np.where(has_value, total / voxels, np.nan) for name, total in totals.items()}, status
+
+
+def _voxel_counts(curves: PetCurves) -> Array:
+    voxels = np.zeros(len(curves.names))
+    for group in curves.groups:
+        voxels[group.rows] += group.voxels
+    return voxels
+
+
+def _is_reference(curves: PetCurves) -> Array:
+    same, reference = np.zeros(len(curves.names), bool), curves.reference
+    for group in curves.groups:
+        if reference is not None and group.curves.timing == reference.timing:
+            same[group.rows] |= np.isclose(group.curves.values, reference.values, rtol=1e-9, atol=0).all(axis=0)
+    return same

@@ -1,0 +1,119 @@
+"""A PET study that comes as a table of regional curves."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from tracermap.imaging.errors import InputError
+from tracermap.imaging.grid import Array
+from tracermap.imaging.regions import Region, choose
+from tracermap.imaging.tables.pet import read_curves, read_frames
+from tracermap.imaging.tables.sheet import is_table
+from tracermap.imaging.timeline import Timeline
+from tracermap.imaging.units import factor_to
+from tracermap.kinetics.core.curves import Curves
+from tracermap.kinetics.core.frames import Frames
+from tracermap.pipelines.engine.gaps import emptied
+from tracermap.pipelines.options.groups import ReadingFrames, Source
+from tracermap.pipelines.options.job import require
+from tracermap.pipelines.pet.curves import CurveGroup, PetCurves, frames_of, frames_until
+from tracermap.pipelines.results.record import Record
+from tracermap.pipelines.sources import overrides_of
+
+
+def table_among(sources: Sequence[Source], frames: Source) -> Source | None:
+    """The table, if that is what the sources are. A bare array of curves becomes one."""
+    source = sources[0]
+    if isinstance(source, np.ndarray) and source.ndim < 3:
+        start, end = read_frames(require(frames, "frames= for an array of curves"))
+        curves = np.reshape(source, (len(source), -1)).T
+        source = {"frame_start": start, "frame_end": end} | {str(n): curve for n, curve in enumerate(curves, start=1)}
+    if not is_table(source):
+        return None
+    if len(sources) > 1:
+        raise InputError(sources[1], "only one table can be fitted at a time. Give blood with --blood.")
+    return source
+
+
+def read_table(
+    source: Source, reading: ReadingFrames, reference: Source, end: float | None, record: Record, *, needs_units: bool
+) -> PetCurves:
+    table = read_curves(source, [Path(path) for path in reading.sidecar])
+    timeline = overrides_of(reading).retimed(table.timeline, (len(table.values), 1))
+    if reading.units is not None:
+        timeline = replace(timeline, facts=timeline.facts.overriding("units", "--units", table.units[0]))
+    units = [reading.units or stated for stated in table.units]
+    factors = _to_becquerel(units, timeline, required=needs_units or reading.units is not None)
+    frames, kept = _frames(timeline, table.weight, end)
+    values = _without_lost_cells((table.values * factors * timeline.to_injection())[kept], record)
+    groups = _groups(values, frames, timeline)
+    record.add_input("curves", table.files)
+    record.add_facts(timeline, units=units[0])
+    if timeline.facts.origins["decay reference"].startswith("convention"):
+        record.step("The table's curves were taken to be decay-corrected to injection, as is the convention.")
+    return PetCurves(
+        timeline,
+        table.sidecar,
+        units[0] or "",
+        table.names,
+        groups,
+        [_sample(groups)],
+        None if reference is None else _reference(str(reference), table.names, values, frames, timeline.facts.source),
+        max(float(group.curves.timing.end[-1]) for group in groups),
+    )
+
+
+def _to_becquerel(units: list[str | None], timeline: Timeline, *, required: bool) -> list[float]:
+    """Without blood, curves may be in any one unit."""
+    factors = [factor_to(each, "Bq/mL") for each in units]
+    if None in factors and (required or len(set(units)) > 1):
+        odd = units[factors.index(None)]
+        raise timeline.facts.missing("units", f"the units {odd!r} are not an activity concentration" if odd else "")
+    return [factor or 1 for factor in factors]
+
+
+def _frames(timeline: Timeline, weight: Array | None, limit: float | None) -> tuple[Frames, Array]:
+    """The frames that are used, and their rows in the table."""
+    assert timeline.start is not None and timeline.duration is not None
+    start = timeline.start[:, 0] - timeline.injected()
+    end = start + timeline.duration[:, 0]
+    kept = frames_until(limit, end, timeline.facts.source)
+    frames = frames_of(start, end, timeline, weight).select(kept)
+    if frames.weight is not None and not (frames.weight.min() >= 0 and np.count_nonzero(frames.weight) > 1):
+        raise InputError(timeline.facts.source, "its weight column is negative or empty. Correct it, or remove it.")
+    return frames, kept
+
+
+def _without_lost_cells(values: Array, record: Record) -> Array:
+    if (lost := emptied(values)).any():
+        record.warn(f"{lost.sum()} cells are exactly zero after tracer has arrived, and were taken as missing.")
+    return np.where(lost, np.nan, values)
+
+
+def _groups(values: Array, frames: Frames, timeline: Timeline) -> list[CurveGroup]:
+    """The columns, grouped by which frames they have."""
+    patterns, pattern_of = np.unique(np.isfinite(values), axis=1, return_inverse=True)
+    groups = []
+    for index, known in enumerate(patterns.T):
+        if known.any():
+            own, members = frames.select(known), np.flatnonzero(pattern_of.ravel() == index)
+            # Rows may overlap in time, as when regions lie in different beds, but one column's rows may not.
+            Timeline(timeline.facts, own.start[:, None] * 60, own.duration[:, None] * 60, 0.0).since_injection()
+            groups.append(CurveGroup(Curves(values[np.ix_(known, members)], own), members, np.ones(len(members))))
+    if not groups:
+        raise InputError(timeline.facts.source, "it has no values in the frames that are used. Check it, and --end.")
+    return groups
+
+
+def _sample(groups: list[CurveGroup]) -> Curves[Frames]:
+    curves = max((group.curves for group in groups), key=lambda curves: curves.values.size)
+    filled = np.any(curves.values > 0, axis=0)
+    return curves.with_values(curves.values[:, filled]) if filled.any() else curves
+
+
+def _reference(wanted: str, names: list[str], values: Array, frames: Frames, source: str) -> Curves[Frames]:
+    columns = [Region(name, -1, (), np.empty(0)) for name in names]
+    curve = values[:, [names.index(column.name) for column in choose(columns, wanted, source)]].mean(axis=1)
+    return Curves(curve[np.isfinite(curve), None], frames.select(np.isfinite(curve)))

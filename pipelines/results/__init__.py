@@ -1,0 +1,1 @@
+"""What the jobs return, and how it is written to a folder and read back."""

@@ -1,0 +1,23 @@
+"""What a result's files are called."""
+
+from typing import Any
+
+from tracermap.imaging.tables.write import Row
+from tracermap.pipelines.results.publish import RECORD
+from tracermap.pipelines.results.record import Record
+
+
+class Naming:
+    """The plain names of a single run. BIDS has its own way."""
+
+    record = RECORD
+
+    def name(self, default: str) -> str:
+        return default
+
+    def table(self, rows: list[Row]) -> list[Row]:
+        return rows
+
+    def sidecar(self, record: Record) -> dict[str, Any]:
+        """What the sidecars of all maps and of the table share."""
+        return {}

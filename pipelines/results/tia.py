@@ -1,0 +1,149 @@
+"""What `tia` returns."""
+
+from dataclasses import dataclass, field, replace
+from typing import ClassVar, Self
+
+import numpy as np
+
+from tracermap.imaging.grid import Array, Grid
+from tracermap.imaging.regions import Region
+from tracermap.imaging.registration.transforms import StoredTransform
+from tracermap.imaging.tables.write import Row
+from tracermap.kinetics.core.contract import Quantity
+from tracermap.kinetics.core.status import Status
+from tracermap.pipelines.results.base import Result
+from tracermap.pipelines.results.maps import Preview, View
+
+TIA = Quantity("tia", "MBq*h/mL", "TIA")
+
+
+@dataclass(frozen=True)
+class Readings:
+    """One curve as it was measured."""
+
+    hours: list[float]
+    values: list[float]
+    units: str
+
+
+@dataclass(frozen=True)
+class CurvePlot:
+    """One curve's fit, beside those of other methods."""
+
+    row: int
+    hours: Array
+    predicted: Array
+    others: dict[str, Array]
+    """Other methods' curves, at the same hours."""
+    integrals: dict[str, float | None]
+    """By each method that was compared, in the readings' units times hours."""
+
+
+@dataclass(frozen=True)
+class PlacedScan:
+    """Where a scan lies against the first, and what it held."""
+
+    hours: float
+    given_as: int
+    """Its place on the command line, from 1."""
+    grid: Grid
+    frame_key: str | None
+    """Tells frames of reference apart without their UID, which leads back to the patient."""
+    transform: StoredTransform
+    activity_mbq: float
+    moved_mm: float
+    correlation: float | None
+
+    @property
+    def row(self) -> Row:
+        measured = {"time_h": self.hours, "activity_mbq": self.activity_mbq}
+        return measured | {"moved_mm": self.moved_mm, "correlation": self.correlation, "given_as": self.given_as}
+
+    @property
+    def placement(self) -> Row:
+        """Its registration, as `run.json` has it."""
+        geometry = {"shape": list(self.grid.shape), "affine": self.grid.affine.tolist(), "transform": self.transform}
+        return {"hours": self.hours, "given_as": self.given_as, "frame": self.frame_key, **geometry}
+
+
+@dataclass(frozen=True)
+class SourceFiles:
+    """Where the inputs lay. Only DICOM output, and a folder that lacks its regions, need them again."""
+
+    scans: list[str] = field(default_factory=list)
+    series: str | None = None
+    regions: str | None = None
+    regions_on: int | None = None
+
+
+@dataclass(frozen=True)
+class TiaImageDetails:
+    injected_mbq: float
+    scans: list[PlacedScan]
+    """In the order of time. The maps lie on the first one's grid."""
+    view: View
+    regions: list[Region]
+    """Those that the user gave, on that grid."""
+    has_own_mask: bool
+    sources: SourceFiles
+    aligned: list[Preview] = field(default_factory=list)
+
+
+@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
+class TiaResult(Result):
+    """The result of `tia`. A folder from release 0.1.0 lacks the readings, the plots and the regions.
+
+    Attributes
+    ----------
+    maps : dict of str to nibabel.Nifti1Image
+        Each map by name. A table has none.
+    table : list of dict
+        The rows of ``regions.tsv``, with the parameters of each fitted curve.
+    tables : dict of str to list of dict
+        The further tables, such as ``"curves"``.
+    warnings : list of str
+        What needs attention.
+    method : str
+        The name of the method.
+    title : str
+        Its name in words.
+    nuclide : str or None
+        Such as ``"Lu-177"``. It is None for a half-life that is no known nuclide's.
+    readings : list of Readings
+        The `hours`, `values` and `units` of each row's curve.
+    plots : list of CurvePlot
+        The curves that the report draws, each beside the fits of other methods.
+    image : TiaImageDetails or None
+        For scans, `injected_mbq`, the `regions`, and the `scans` with their registration.
+    """
+
+    command: ClassVar[str] = "tia"
+
+    method: str
+    title: str
+    nuclide: str | None
+    readings: list[Readings] = field(default_factory=list)
+    plots: list[CurvePlot] = field(default_factory=list)
+    image: TiaImageDetails | None = None
+
+    @property
+    def headline(self) -> list[str]:
+        """Each scan's time and activity."""
+        return [
+            f"Scan {number} at {scan.hours:.2f} h: {scan.activity_mbq:.1f} MBq in the field of view"
+            for number, scan in enumerate(self.image.scans if self.image else [], start=1)
+        ]
+
+    def _anonymous(self) -> Self:
+        if self.image is None:
+            return self
+        files, redact = self.image.sources, self.record.redact
+        sources = replace(files, scans=redact(files.scans), series=redact(files.series), regions=redact(files.regions))
+        image = replace(self.image, regions=self._anonymous_regions(self.image.regions), sources=sources)
+        return replace(self, image=image)
+
+
+def unknown_voxels(status: Array, has_own_mask: bool) -> Array:
+    """Voxels whose TIA is not known. Without signal, or outside the automatic mask, it is next to nothing."""
+    empty = {Status.NO_SIGNAL} if has_own_mask else {Status.NO_SIGNAL, Status.OUTSIDE_MASK}
+    return np.isin(status, [code for code in Status if not code.has_value and code not in empty])

@@ -1,0 +1,147 @@
+"""Later therapy scans registered to the first, and resampled on its grid."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from tracermap.imaging.errors import InputError
+from tracermap.imaging.load import load_ct
+from tracermap.imaging.registration.mutual_information import SIMPLEITK, deformable, rigid
+from tracermap.imaging.registration.pictures import Picture, displacement, similarity
+from tracermap.imaging.registration.resample import Transform, resample_frame
+from tracermap.imaging.registration.tracking import Tracker, matching_details
+from tracermap.imaging.registration.transforms import describe_transform
+from tracermap.imaging.series import Series
+from tracermap.imaging.voxels import Store
+from tracermap.pipelines.contours import frame_key
+from tracermap.pipelines.engine.gaps import slice_totals
+from tracermap.pipelines.engine.scheduler import Engine
+from tracermap.pipelines.options.groups import Source
+from tracermap.pipelines.results.record import Record
+from tracermap.pipelines.results.tia import PlacedScan
+from tracermap.pipelines.tia.scans import Scan
+
+_LEAST_CORRELATION, _LEAST_OVERLAP, _MOST_ROTATION = 0.5, 0.3, np.radians(30)
+_CORRELATION_SLACK = 0.02
+_STILL = 0.2
+"""Of a voxel. Resampling for less would blur more than it corrects."""
+
+
+@dataclass(frozen=True)
+class Alignment:
+    transform: Transform = None
+    moved_mm: float = 0.0
+    correlation: float | None = None
+
+
+def register(scans: list[Scan], kind: str, cts: Sequence[Source], engine: Engine, record: Record) -> list[Alignment]:
+    """How each scan lies against the first. `kind` is rigid, deformable or off."""
+    if kind == "off" or len(scans) == 1:
+        return [Alignment()] * len(scans)
+    if min(min(scan.grid.shape) for scan in scans) < 4:
+        raise InputError(scans[0].series.source, "it has too few slices to register. Use --register off.")
+    tasks = [partial(_ct_picture, ct) for ct in _matched(cts, scans, record)] or [partial(_picture, s) for s in scans]
+    first, *later = engine.map(tasks, "Reading", here=True)
+    pairs = [partial(_align, scan, first, picture, kind) for scan, picture in zip(scans[1:], later, strict=True)]
+    record.step(
+        f"Later scans were aligned with the first by {kind} registration of "
+        f"{'their CTs' if cts else 'their activity'} on mutual information, refined on fine detail.",
+        SIMPLEITK,
+    )
+    return [Alignment(), *engine.map(pairs, "Registering", here=True)]
+
+
+def placed(scans: list[Scan], alignments: list[Alignment], record: Record) -> list[PlacedScan]:
+    result = [
+        PlacedScan(
+            scan.hours,
+            scan.given_as,
+            scan.grid,
+            frame_key(scan.series.frame_of_reference),
+            describe_transform(alignment.transform),
+            scan.fraction * scan.series.injected_activity() / 1e6,
+            alignment.moved_mm,
+            alignment.correlation,
+        )
+        for scan, alignment in zip(scans, alignments, strict=True)
+    ]
+    record.note(scans=[scan.row for scan in result], placements=[scan.placement for scan in result])
+    return result
+
+
+def stacked(scans: list[Scan], alignments: list[Alignment], engine: Engine) -> Store:
+    """All scans on the first one's grid, with NaN where a scan does not reach."""
+    grid = scans[0].grid
+    stack = engine.store((len(scans), *grid.shape))
+    moves = [
+        partial(resample_frame, scan.voxels, scan.frame, scan.grid, grid, alignment.transform, stack, index)
+        for index, (scan, alignment) in enumerate(zip(scans, alignments, strict=True))
+    ]
+    list(engine.map(moves, "Resampling", task_bytes=150e6, here=True))
+    # A scan that was padded to a common grid has whole slices of zeros where the others have activity.
+    totals = slice_totals(stack)
+    padded = (totals == 0) & (totals / (totals.max(axis=1, keepdims=True) + 1e-300) > 0.02).any(axis=0)
+    for index, z in np.argwhere(padded).tolist():
+        stack.write(index, z, np.full((1, *grid.shape[1:]), np.nan, np.float32))
+    for index, scan in enumerate(scans):
+        if not any(np.isfinite(stack.read_frame(index, slices)).any() for slices in stack.piece_slices()):
+            raise InputError(
+                scan.series.source, "it is empty where the first scan lies. Check it, or use --register rigid."
+            )
+    return stack
+
+
+def _picture(scan: Scan) -> Picture:
+    picture = Picture.of(scan.voxels, scan.frame, scan.grid)
+    # The root keeps hot spots and their noise from outweighing anatomy.
+    return Picture(np.sqrt(np.maximum(picture.values, 0) / np.float32(picture.values.max() or 1)), picture.grid)
+
+
+def _ct_picture(ct: Series) -> Picture:
+    picture = Picture.of(ct.voxels, 0, ct.grid)
+    return Picture((np.clip(picture.values, -1000, 1000) + 1000) / 2000, picture.grid)
+
+
+def _matched(sources: Sequence[Source], scans: list[Scan], record: Record) -> list[Series]:
+    """Each scan's CT: by frame of reference where that tells, and otherwise in the order given."""
+    cts = [load_ct(source) for source in sources]
+    if not cts:
+        return []
+    if len(cts) != len(scans):
+        raise InputError("--ct", f"{len(cts)} given for {len(scans)} scans. Give each scan's CT, or none.")
+    for ct in cts:
+        record.add_input("ct", ct.files)
+        if ct.patient.differs_from(scans[0].series.patient):
+            raise InputError(ct.source, "it is of another patient than the scans. Give their own CTs.")
+    by_frame = {ct.frame_of_reference: ct for ct in cts if ct.frame_of_reference}
+    own = [by_frame.get(scan.series.frame_of_reference or "") for scan in scans]
+    if len(by_frame) == len(scans) and all(own):
+        return [ct for ct in own if ct]
+    return [cts[scan.given_as - 1] for scan in scans]
+
+
+def _align(scan: Scan, sharp_fixed: Picture, sharp_moving: Picture, kind: str) -> Alignment:
+    fixed, moving = sharp_fixed.smoothed(), sharp_moving.smoothed()
+    transform, tracker = rigid(fixed, moving), Tracker.around(fixed)
+    correlation, overlap = similarity(fixed, moving, transform)
+    precise = tracker.transform(tracker.sharpened(sharp_fixed, sharp_moving, np.array(transform.GetParameters())))
+    # Where anatomy has deformed, fine detail may have no one pose, and the coarse answer stands.
+    if (found := similarity(fixed, moving, precise))[0] > correlation - _CORRELATION_SLACK:
+        transform, (correlation, overlap) = precise, found
+    turned = np.abs(transform.GetParameters()[:3]).max()
+    if not (correlation >= _LEAST_CORRELATION and overlap >= _LEAST_OVERLAP and turned <= _MOST_ROTATION):
+        raise InputError(
+            scan.series.source,
+            f"its registration to the first scan failed (correlation {correlation:.2f}, overlap {overlap:.0%}, "
+            f"rotation {np.degrees(turned):.0f}°). Check that it shows the same anatomy; give the CTs with --ct, "
+            "or align the scans yourself and use --register off.",
+        )
+    if kind == "deformable":
+        edges = matching_details(sharp_fixed, sharp_moving, 0.9)
+        bent = deformable(*edges, transform)
+        if similarity(*edges, bent)[0] > similarity(*edges, transform)[0] + _CORRELATION_SLACK:
+            transform, correlation = bent, similarity(fixed, moving, bent)[0]
+    moved = displacement(transform, fixed.body)
+    return Alignment(transform if moved > _STILL * min(scan.grid.spacing) else None, moved, correlation)

@@ -1,0 +1,73 @@
+"""The options of `tia`."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+from tracermap.dosimetry.registry import THERAPY_MODELS
+from tracermap.pipelines.options import parsers
+from tracermap.pipelines.options.declaration import option
+from tracermap.pipelines.options.groups import (
+    Computing,
+    Contours,
+    Products,
+    Reading,
+    Source,
+    Writing,
+    choice,
+    output,
+    path,
+)
+from tracermap.pipelines.options.job import Job
+from tracermap.pipelines.options.methods import HEADING, Method, method_option
+
+
+@dataclass(frozen=True, kw_only=True)
+class Registration:
+    heading: ClassVar[str] = "Registration"
+
+    register: str = choice("How later scans are aligned with the first.", "rigid", "deformable", "off", default="rigid")
+    ct: tuple[Source, ...] = path(
+        "Each scan's CT, to register through. Repeat it, in the order of the scans.", "SCAN", repeatable=True
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class TableOptions:
+    heading: ClassVar[str] = "Tables"
+
+    kind: str = choice(
+        "What a table's curves are of. auto goes by the name; else a probe's, or one starting near 1, is whole-body.",
+        *("auto", "whole-body", "organ"),
+        default="auto",
+    )
+    date_order: str | None = choice("How to read dates such as 01/02/2024.", "dmy", "mdy")
+
+
+@dataclass(frozen=True, kw_only=True)
+class TiaOptions:
+    """Map time-integrated activity from serial SPECT, or fit a table of probe or organ readings."""
+
+    source: tuple[Source, ...] = path("The scans, in any order, or one table.", position="SOURCE", repeatable=True)
+    out: str | None = output("The folder to write.")
+    contours: Contours
+    method: Method = method_option(THERAPY_MODELS, "ml")
+    model: str | None = path("A model file from tracermap train.", parse=parsers.text, heading=HEADING)
+    prior: str | None = path(
+        "A TOML file of the curves to expect, in place of the built-in one.", parse=parsers.text, heading=HEADING
+    )
+    registration: Registration
+    table: TableOptions
+    times: tuple[float, ...] | None = option(
+        "Each scan's time since injection, in the order given, such as 4h,24h,96h.",
+        parsers.hours,
+        placeholder="TIMES",
+        heading=Reading.heading,
+    )
+    """Hours."""
+    reading: Reading
+    products: Products
+    writing: Writing
+    computing: Computing
+
+
+TIA = Job("tia", TiaOptions, "tracermap.pipelines.tia.job:run", THERAPY_MODELS)

@@ -1,0 +1,49 @@
+"""`train`: a model file for a nuclide, a schedule and a prior."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tracermap.dosimetry.time_activity.built_in import priors_from
+from tracermap.dosimetry.time_activity.ml_paper import Published
+from tracermap.dosimetry.time_activity.ml_training import FOR_CURVES, FOR_VOXELS, Prototypes
+from tracermap.dosimetry.time_activity.study import Kind, TherapyStudy
+from tracermap.imaging.errors import InputError
+from tracermap.pipelines.options.job import Request, require
+from tracermap.pipelines.results.publish import Destination
+from tracermap.pipelines.running import attributed_to
+from tracermap.pipelines.train.model_files import TrainedArrays, prior_settings, write_model
+from tracermap.pipelines.train.options import TrainOptions
+
+
+@dataclass(frozen=True)
+class Trained:
+    path: str
+    description: dict[str, Any]
+    warnings: tuple[str, ...] = ()
+
+    def summary(self) -> str:
+        times = ", ".join(f"{hours:g}" for hours in self.description["times_h"])
+        return f"Wrote {self.path}: {self.description['method']} for {self.description['nuclide']} at {times} h"
+
+
+def run(request: Request[TrainOptions]) -> Trained:
+    options = request.options
+    nuclide, hours = require(options.nuclide, "--nuclide"), np.sort(require(options.times, "--times"))
+    path, settings = Path(require(options.out, "-o FILE")), prior_settings(nuclide.name, options.prior)
+    if path.is_dir():
+        raise InputError(path, "it is a folder, and a model is one file. Choose another name.")
+    description = {"method": options.method, "nuclide": nuclide.name, "times_h": hours.tolist(), "priors": settings}
+    destination, trained = Destination(path.parent, options.writing.overwrite, path.name, [path.name]), TrainedArrays()
+    with attributed_to(options.prior or "--times"), destination:
+        study = TherapyStudy([], np.log(2) / nuclide.half_life * 3600, priors_from(settings), trained)
+        if options.method == "ml-paper":
+            Published.trained(study, hours)
+        else:
+            for kind, size in ((Kind.WHOLE_BODY, FOR_CURVES), (Kind.ORGAN, FOR_CURVES), (Kind.ORGAN, FOR_VOXELS)):
+                Prototypes.trained(trained, study.priors[kind], study.decay_rate, hours, size)
+        inputs = [Path(options.prior)] if options.prior else []
+        destination.publish(lambda folder: write_model(folder / path.name, description, trained.held), inputs)
+    return Trained(str(options.out), description)

@@ -1,0 +1,16 @@
+from . import dosimetry as dosimetry
+from . import kinetics as kinetics
+from .imaging.errors import InputError as InputError
+from .pipelines.interface.api import bids as bids
+from .pipelines.interface.api import convert as convert
+from .pipelines.interface.api import dose as dose
+from .pipelines.interface.api import inspect as inspect
+from .pipelines.interface.api import load as load
+from .pipelines.interface.api import pet as pet
+from .pipelines.interface.api import tacs as tacs
+from .pipelines.interface.api import tia as tia
+from .pipelines.interface.api import train as train
+from .pipelines.results.dose import DoseResult as DoseResult
+from .pipelines.results.pet import PetResult as PetResult
+from .pipelines.results.tia import TiaResult as TiaResult
+from .version import __version__ as __version__

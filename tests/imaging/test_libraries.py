@@ -1,0 +1,59 @@
+"""What we assume of pydicom below its everyday interface, and that our own bugs do not pass for damaged files."""
+
+import numpy as np
+import pydicom
+import pytest
+from pydicom import uid
+
+import tracermap
+from test_images import exports, make
+from tracermap.imaging.dicom import catalogue
+from tracermap.imaging.dicom.header import TAGS, read_header
+from tracermap.imaging.formats import ecat, nifti
+from tracermap.imaging.grid import Grid
+
+
+@pytest.mark.parametrize("syntax", [uid.ImplicitVRLittleEndian, uid.ExplicitVRLittleEndian])
+@pytest.mark.parametrize("side", [8, 800])
+def test_the_quick_header_is_what_dcmread_gives(syntax, side, tmp_path):
+    dataset = exports.classic(np.random.default_rng(0).uniform(1, 9, (3, 2, side, side)))[0]
+    dataset.file_meta.TransferSyntaxUID = syntax
+    (path,) = exports.save([dataset], tmp_path).iterdir()
+    header, whole = read_header(path, path), pydicom.dcmread(path)
+    expected = {keyword: whole[tag].value for keyword, tag in TAGS.items() if tag in whole}
+    pixels = expected.pop("PixelData")
+    assert len(expected) > 15 and header.values == {
+        keyword: tuple(value) if isinstance(value, pydicom.multival.MultiValue) else value
+        for keyword, value in expected.items()
+    }
+    assert path.read_bytes()[header.pixel_offset :][: header.pixel_bytes] == pixels
+
+
+@pytest.mark.parametrize("bug", [AttributeError, KeyError, TypeError, ValueError])
+@pytest.mark.parametrize(
+    ("kind", "owner", "name"),
+    [
+        ("classic", catalogue, "arrange"),
+        ("classic", catalogue, "read_scale"),
+        ("nifti", nifti, "_shape"),
+        ("ecat", Grid, "checked"),
+        ("ecat", ecat, "_timeline"),
+    ],
+)
+def test_a_bug_in_a_reader_is_not_blamed_on_the_file(kind, owner, name, bug, tmp_path, monkeypatch):
+    def broken(*_):
+        raise bug("ours")
+
+    writers = {
+        "classic": lambda: exports.save(exports.classic(), tmp_path),
+        "nifti": lambda: exports.nifti(tmp_path / "a.nii"),
+    }
+    source = (
+        writers[kind]()
+        if kind in writers
+        else next(write(tmp_path / n) for n, write in make.EXPORTS.items() if n.endswith(".v"))
+    )
+    monkeypatch.setattr(owner, name, broken)
+    with pytest.raises(bug, match="ours") as caught:
+        tracermap.load(source)
+    assert type(caught.value) is bug
