@@ -6,6 +6,7 @@ A general units library would take cps for Bq and Gy for Sv, and would not forgi
 import re
 from collections import Counter
 from dataclasses import dataclass
+from functools import lru_cache
 
 from tracermap.imaging.errors import InputError
 
@@ -57,6 +58,7 @@ class Calibration:
     """Whether the value is in counts per second and Bq. Otherwise it is in Bq/mL per count."""
 
 
+@lru_cache(maxsize=1024)
 def parse_unit(text: str) -> Unit | None:
     if "mBq" in text:  # a thousand million times less than MBq, and more often a slip than meant
         return None

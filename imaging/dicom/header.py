@@ -95,12 +95,13 @@ def read_header(path: Path, label: Path) -> Header | None:
             elements = {int(tag): element for tag, element in dataset.items()}
             pixels = elements.pop(TAGS["PixelData"], None)
             converted = {tag: _value(element) for tag, element in elements.items()}
-            syntax, stored_class = map(dataset.file_meta.get, ("TransferSyntaxUID", "MediaStorageSOPClassUID"))
+            syntax = dataset.file_meta.get("TransferSyntaxUID")
+            storage_class = converted.get(TAGS["SOPClassUID"]) or dataset.file_meta.get("MediaStorageSOPClassUID")
     values = {_KEYWORD_OF[tag]: value for tag, value in converted.items() if tag in _KEYWORD_OF}
     offset, length = None, 0 if pixels is None else None
     if isinstance(pixels, RawDataElement) and (syntax is None or syntax in _RAW):
         offset, length = pixels.value_tell, min(pixels.length, size - pixels.value_tell)
-    return Header(path, label, values, _class_name(as_text(values.get("SOPClassUID") or stored_class)), offset, length)
+    return Header(path, label, values, _class_name(as_text(storage_class)), offset, length)
 
 
 @lru_cache(maxsize=64)

@@ -18,7 +18,8 @@ def brightest(sample: Sequence[Curves[Frames]]) -> Curves[Frames]:
 
 def means_by_area(curves: Curves[Frames]) -> Curves[Frames]:
     """Means of curves of like size. Area hardly depends on any one frame's noise, so the means are unbiased."""
-    return _group_means(curves, curves.timing.duration @ curves.values, 4)
+    area = curves.timing.duration @ curves.values
+    return _group_means(curves, area, area, 4)
 
 
 def means_by_retention(curves: Curves[Frames]) -> Curves[Frames]:
@@ -26,11 +27,11 @@ def means_by_retention(curves: Curves[Frames]) -> Curves[Frames]:
     frames = curves.timing
     used = frames.duration * (np.arange(len(frames)) % 2)
     late = frames.mid > (frames.start[0] + frames.end[-1]) / 3
-    return _group_means(curves, (used * late) @ curves.values / (np.abs(used @ curves.values) + 1e-30), 8)
+    retention = (used * late) @ curves.values / (np.abs(used @ curves.values) + 1e-30)
+    return _group_means(curves, frames.duration @ curves.values, retention, 8)
 
 
-def _group_means(curves: Curves[Frames], rank: Array, count: int) -> Curves[Frames]:
-    area = curves.timing.duration @ curves.values
+def _group_means(curves: Curves[Frames], area: Array, rank: Array, count: int) -> Curves[Frames]:
     if curves.count <= _FEW_CURVES:
         return Curves((curves.values[:, area > 0] if np.any(area > 0) else curves.values).astype(float), curves.timing)
     ranked = np.argsort(rank)

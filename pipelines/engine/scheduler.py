@@ -5,12 +5,12 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from contextvars import ContextVar
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any, Self, TypeVar
 from uuid import uuid4
 
 import numpy as np
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 
 from tracermap.imaging.errors import InputError
 from tracermap.imaging.scratch import remove_abandoned
@@ -39,7 +39,7 @@ class Engine:
     def __enter__(self) -> Self:
         remove_abandoned()
         self.client = None if _in_task.get() else self._connect()
-        self._exit.enter_context(threadpool_limits(1))
+        self._exit.enter_context(_thread_pools(len(sys.modules)).limit(limits=1))
         self._exit.enter_context(np.errstate(all="ignore"))  # a voxel that fails gets a status, not a warning
         return self
 
@@ -120,6 +120,12 @@ class Engine:
     def _progress(self, title: str, total: int) -> AbstractContextManager[Callable[[], object]]:
         shown = sys.stderr.isatty() and not self._quiet and total > 1 and not _in_task.get()
         return _bar(title, total) if shown else nullcontext(lambda: None)
+
+
+@lru_cache(maxsize=1)
+def _thread_pools(modules_loaded: int) -> Any:
+    """Finding the libraries' pools takes longer than fitting a few curves, and only an import can add one."""
+    return ThreadpoolController()
 
 
 @contextmanager
