@@ -42,7 +42,7 @@ def test_rate_constants_delay_and_blood_volume():
     assert found.delay == pytest.approx(0.2, abs=0.01) and not found.status.any()
 
 
-@pytest.mark.parametrize("method", [name for name in PET_MODELS.built_in if name not in ("guo", "patlak", "suvr")])
+@pytest.mark.parametrize("method", [name for name in PET_MODELS.built_in if name not in ("patlak", "suvr")])
 def test_every_model_predicts_its_curves_and_changes_no_argument(method):
     curves = CURVES.copy()
     curves.flags.writeable = False

@@ -94,10 +94,12 @@ class Guo(PetModel):
         design, tissue = self._designs(curves.timing), self.study.tissue(curves)
         late, unexplained = design.late, design.equation.projection[:-1]
         alpha, a, b = (fit.parameters[name] for name in ("alpha", "a", "b"))
-        basis = design.equation.bases[np.searchsorted(ALPHAS, np.nan_to_num(alpha)).clip(0, len(ALPHAS) - 1), :-1].T
+        basis = np.array([np.interp(np.log(alpha), np.log(ALPHAS), row) for row in design.equation.bases[:, :-1].T])
         residual = unexplained @ (design.terms[len(late) :] @ tissue + a * tissue[late]) + b * basis
+        # The equation holds the curve itself, so the prediction is the nearest curve that satisfies it.
+        effect = unexplained @ design.terms[len(late) :, late] + np.nan_to_num(a)[:, None, None] * unexplained
         predicted = np.full(tissue.shape, np.nan)
-        predicted[late] = tissue[late] - unexplained.T @ residual / np.maximum(np.abs(a), 1)
+        predicted[late] = tissue[late] - np.einsum("cfr,rc->fc", np.linalg.pinv(effect), residual)
         return self.study.with_blood(predicted, curves.timing)
 
     def _design(self, frames: Frames) -> _Design:
