@@ -105,7 +105,7 @@ def public():
                     yield f"{name}.{member}", value
 
 
-@pytest.mark.parametrize(("name", "each"), public(), ids=lambda value: value if isinstance(value, str) else "")
+@pytest.mark.parametrize(("name", "each"), list(public()), ids=lambda value: value if isinstance(value, str) else "")
 def test_all_that_is_public_has_a_numpydoc_docstring(name, each):
     parsed = NumpyDocString(inspect.getdoc(each) or "")
     assert parsed["Summary"]

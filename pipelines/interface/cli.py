@@ -33,7 +33,7 @@ def run(words: Sequence[str]) -> int:
     try:
         command = arguments.parse(words)
         if isinstance(command, str):
-            print(_printable(command))
+            _show(command)
             return 0
         return _run_job(*command)
     except arguments.UsageError as error:
@@ -61,8 +61,15 @@ def _run_job(job: Job[Any], given: dict[str, Any]) -> int:
     for warning in outcome.warnings:
         print(f"warning: {_printable(warning)}", file=sys.stderr)
     if not request.control.get("quiet"):
-        print(_printable(outcome.summary()))
+        _show(outcome.summary())
     return 2 if getattr(outcome, "failed", False) else 0
+
+
+def _show(text: str) -> None:
+    try:
+        print(_printable(text), flush=True)
+    except BrokenPipeError:  # a reader such as `head` has seen enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def _refuse(message: str) -> int:
