@@ -11,6 +11,7 @@ from tracermap.kinetics.inputs.curve import Curve
 from tracermap.kinetics.inputs.function import InputFunction, InputKind
 from tracermap.kinetics.inputs.parent_fraction import fit_parent_fraction
 from tracermap.kinetics.inputs.recording import Recording, Samples, averaged, screened
+from tracermap.kinetics.inputs.smoothing import smoothed
 
 _LEAST_COVERAGE = 1 / 3
 _LONGEST_RISE = 0.75
@@ -65,18 +66,22 @@ def input_from_recordings(
 ) -> InputFunction:
     """Merge the recordings into curves that last until `scan_end`. `straight_aif` joins a finished input by lines."""
     recordings, warnings = screened(recordings)
-    merged = {name: _merged(recordings, name) for name in ("aif", "plasma", "whole_blood", "parent_fraction")}
-    samples = {name: pair for name, pair in merged.items() if len(pair[0])}
-    notes, parent = [], None
+    as_measured, notes, parent = _samples(recordings), [], None
+    straight = straight_aif and "aif" in as_measured
+    if not straight:
+        smooth = [smoothed(recording) for recording in recordings]
+        recordings = [each.recording for each in smooth]
+        if noise := max(each.noise for each in smooth):
+            notes.append(f"The blood samples had about {noise:.1%} noise, and were smoothed after the peak.")
+    samples = _samples(recordings)
     if any(recording.dispersion for recording in recordings):
         notes.append("Dispersion in the autosampler was removed.")
     if "aif" in samples:
         measured = samples["aif"]
     else:
         measured = _plasma(recordings, samples, plasma_ratio)
-        if len(measured[0]) > len(merged["plasma"][0]):
+        if len(measured[0]) > len(samples.get("plasma", [()])[0]):
             notes.append("Where only whole blood was measured, plasma was taken from the ratio of the two.")
-    straight = straight_aif and "aif" in samples
     total = plasma = _continuous(measured, scan_end, straight=straight)
     notes.append(
         f"The input's samples were joined {'by straight lines' if straight else 'smoothly, without overshoot'}."
@@ -97,7 +102,14 @@ def input_from_recordings(
     if "whole_blood" not in samples:
         notes.append("No whole blood was given, so plasma stands in for it in the blood-volume term.")
     blood = _whole_blood(samples, total)
-    return InputFunction(InputKind.PLASMA, plasma, blood, samples, parent, notes=tuple(notes), warnings=tuple(warnings))
+    return InputFunction(
+        InputKind.PLASMA, plasma, blood, as_measured, parent, notes=tuple(notes), warnings=tuple(warnings)
+    )
+
+
+def _samples(recordings: Sequence[Recording]) -> dict[str, Samples]:
+    merged = {name: _merged(recordings, name) for name in ("aif", "plasma", "whole_blood", "parent_fraction")}
+    return {name: pair for name, pair in merged.items() if len(pair[0])}
 
 
 def _merged(recordings: Sequence[Recording], column: str) -> Samples:
