@@ -12,6 +12,7 @@ from tracermap.kinetics.inputs.function import InputFunction, InputKind
 from tracermap.kinetics.inputs.parent_fraction import fit_parent_fraction
 from tracermap.kinetics.inputs.recording import Recording, Samples, averaged, screened
 from tracermap.kinetics.inputs.smoothing import smoothed
+from tracermap.kinetics.inputs.uncertainty import relative_deviations
 
 _LEAST_COVERAGE = 1 / 3
 _LONGEST_RISE = 0.75
@@ -68,8 +69,8 @@ def input_from_recordings(
     recordings, warnings = screened(recordings)
     as_measured, notes, parent = _samples(recordings), [], None
     straight = straight_aif and "aif" in as_measured
+    smooth = [smoothed(recording) for recording in recordings]
     if not straight:
-        smooth = [smoothed(recording) for recording in recordings]
         recordings = [each.recording for each in smooth]
         if noise := max(each.noise for each in smooth):
             notes.append(f"The blood samples had about {noise:.1%} noise, and were smoothed after the peak.")
@@ -102,8 +103,16 @@ def input_from_recordings(
     if "whole_blood" not in samples:
         notes.append("No whole blood was given, so plasma stands in for it in the blood-volume term.")
     blood = _whole_blood(samples, total)
+    deviations = relative_deviations(plasma, smooth, parent, scan_end)
     return InputFunction(
-        InputKind.PLASMA, plasma, blood, as_measured, parent, notes=tuple(notes), warnings=tuple(warnings)
+        InputKind.PLASMA,
+        plasma,
+        blood,
+        as_measured,
+        parent,
+        notes=tuple(notes),
+        warnings=tuple(warnings),
+        relative_sd=deviations,
     )
 
 

@@ -50,6 +50,8 @@ class InputFunction:
         The measured curve, where the input was read from the scan itself.
     notes, warnings : tuple of str
         Sentences on how the input was built, and on what needs attention.
+    relative_sd : dict of str to float
+        The relative standard deviation that the noise of the blood samples gives to ``"dv"``, ``"k1"`` and ``"ki"``.
     """
 
     kind: InputKind
@@ -60,6 +62,7 @@ class InputFunction:
     frame_means: Curves[Frames] | None = None
     notes: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
+    relative_sd: Mapping[str, float] = field(default_factory=dict)
 
     def delayed(self, minutes: float) -> Self:
         """Shift the input in time.

@@ -1,10 +1,11 @@
 """The share of plasma activity that is still the parent tracer, as a smooth function of time."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.optimize import least_squares
+from scipy.special import softmax
 
 from tracermap.kinetics.core.curves import Array
 from tracermap.kinetics.core.errors import ModelError
@@ -47,6 +48,27 @@ class ParentFraction:
         *shape, initial = self.parameters
         return initial * _SHAPES[self.model][0](np.maximum(time, 0), *shape)
 
+    def errors(self, time: Array) -> Array:
+        """The relative change at each time (rows) for each of some independent errors (columns) of the samples."""
+        if not self.parameters:
+            return np.zeros((len(time), len(self.time)))
+        # So few samples can hardly tell whether the fraction starts at 1, so each answer counts by half.
+        return np.asarray(np.hstack([self._errors(time, count) for count in (3, 4)]) / np.sqrt(2))
+
+    def _errors(self, time: Array, count: int) -> Array:
+        fitted = _noise(self.fraction)
+        design = self._slopes(self.time, count) / fitted[:, None]
+        solver = np.linalg.pinv(design, rcond=1e-4)
+        leverage = np.sum(design * solver.T, axis=1)
+        noise = _sample_noise(self.fraction, self.fraction - self(self.time), np.maximum(1 - leverage, 1e-6))
+        return np.asarray(self._slopes(time, count) @ solver * (noise / fitted) / np.maximum(self(time), 1e-3)[:, None])
+
+    def _slopes(self, time: Array, count: int) -> Array:
+        """The derivatives by the log of each of the first `count` parameters."""
+        steps = 1 + 1e-5 * np.eye(4)[:count]
+        moved = [replace(self, parameters=tuple(step * self.parameters))(time) for step in steps]
+        return np.asarray((np.array(moved) - self(time)).T / 1e-5)
+
 
 def fit_parent_fraction(time: Array, fraction: Array, scan_end: float) -> ParentFraction:
     if fraction.max() > 1.2 or fraction.min() < -0.05:
@@ -71,9 +93,22 @@ def fit_parent_fraction(time: Array, fraction: Array, scan_end: float) -> Parent
     return min((_fit(name, free, time, fraction) for name in _SHAPES for free in starts), key=lambda fit: fit[0])[1]
 
 
+def _noise(fraction: Array) -> Array:
+    """The pattern of counting noise, by which the fit is weighted."""
+    return np.asarray(np.sqrt(np.maximum(fraction, 0) + 0.02))
+
+
+def _sample_noise(fraction: Array, residuals: Array, freedom: Array) -> Array:
+    """An assay's noise may be constant, that of counts, or proportional. Each counts as far as the residuals agree."""
+    patterns = _noise(fraction) ** np.array([[0], [2], [4]])
+    variances = patterns * (np.sum(residuals**2 / patterns, axis=1, keepdims=True) / freedom.sum() + 1e-30)
+    likelihood = softmax(-np.log(variances) @ freedom / 2)
+    return np.asarray(np.exp(likelihood @ np.log(variances) / 2))
+
+
 def _fit(name: str, free_start: bool, time: Array, fraction: Array) -> tuple[float, ParentFraction]:
     _, lower, start, upper = _SHAPES[name]
-    noise = np.sqrt(np.maximum(fraction, 0) + 0.02)
+    noise = _noise(fraction)
     half_time = float(np.clip(time[np.argmin(np.abs(fraction - (fraction.max() + fraction.min()) / 2))], 0.5, 500))
 
     def candidate(x: Array) -> ParentFraction:

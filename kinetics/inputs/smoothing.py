@@ -27,7 +27,9 @@ class Smoothed:
     """A recording after smoothing, and the relative noise that was found in it, which is zero if none was."""
 
     recording: Recording
-    noise: float = 0.0
+    noise: float
+    errors: dict[str, tuple[Array, Array]]
+    """For each column of activity, its times and the covariance of its logs."""
 
 
 def smoothed(recording: Recording) -> Smoothed:
@@ -49,7 +51,15 @@ def smoothed(recording: Recording) -> Smoothed:
             value = np.exp(fit.value + (fit.noise**2 - np.diag(fit.covariance)) / 2)
             columns[name] = np.where(changed, np.interp(recording.time, time[known], value), columns[name])
             noise = max(noise, float(np.median(fit.noise)))
-    return Smoothed(replace(recording, columns=columns), noise)
+    errors = {name: _errors(recording, name, time[known], fit) for name, (known, fit) in fits.items()}
+    return Smoothed(replace(recording, columns=columns), noise, errors)
+
+
+def _errors(recording: Recording, column: str, time: Array, fit: Spline) -> tuple[Array, Array]:
+    """The samples before the smoothed ones are an autosampler's or hold no tracer, and so count as exact."""
+    sampled = recording.samples(column)[0]
+    before = sampled[sampled < time[0]][-1:]
+    return np.r_[before, time], np.pad(fit.covariance, (len(before), 0))
 
 
 def _times(recording: Recording) -> Array:
