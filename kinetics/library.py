@@ -12,9 +12,10 @@ from tracermap.kinetics.core.curves import Array, Curves
 from tracermap.kinetics.core.errors import ModelError
 from tracermap.kinetics.core.frames import Frames
 from tracermap.kinetics.core.typical import means_by_area
+from tracermap.kinetics.derived import Derived
 from tracermap.kinetics.inputs.function import InputFunction, InputKind
 from tracermap.kinetics.inputs.vascular import Estimate, align_blood
-from tracermap.kinetics.regional import fit_regions
+from tracermap.kinetics.regional import fit_regions, input_deviations
 from tracermap.kinetics.registry import PET_MODELS
 from tracermap.kinetics.study import PetModel, PetStudy
 
@@ -130,4 +131,6 @@ def fit(
             raise ModelError("delay and blood volume apply to blood, and the input is a reference region. Omit them.")
         study = PetStudy([curves], input_function.delayed(shift), volume)
         model = model_class(study, **option_values(model_class, options))
-        return PetFit(model, curves, fit_regions(model, curves)[0], shift)
+        found = fit_regions(model, curves)[0]
+        found = found.with_values(Derived(model, input_deviations(model)).derive(found.values))
+        return PetFit(model, curves, found, shift)

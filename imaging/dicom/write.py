@@ -17,7 +17,13 @@ _FROM_SOURCE = """
     ReferringPhysicianName FrameOfReferenceUID PositionReferenceIndicator
 """
 _PET_UNITS = {"mL/cm^3": "MLML", "mL/cm^3/min": "MLMINML", "Bq/mL": "BQML"}
-_UCUM = {"mL/cm^3": "mL/cm3", "mL/cm^3/min": "mL/cm3/min", "1/min": "/min", "MBq*h/mL": "MBq.h/mL"}
+_UCUM = {
+    "mL/cm^3": "mL/cm3",
+    "mL/cm^3/min": "mL/cm3/min",
+    "1/min": "/min",
+    "MBq*h/mL": "MBq.h/mL",
+    "umol/100g/min": "umol/hg/min",
+}
 
 
 @dataclass(frozen=True)

@@ -37,14 +37,14 @@ def regress_curves(arrangement: Arrangement, curves: Array, terms: Array, delive
 
 @compiled
 def regress(arrangement: int, curves: Array, integrals: Array, delivered: Array, weights: Array) -> Array:
-    """Rows: DV, its standard error, and b."""
+    """Rows: DV and b."""
     frames, count = curves.shape
-    result = np.empty((3, count))
-    sums = np.empty(6 * LANES)
-    xx, xu, uu, xy, uy, yy = 0, LANES, 2 * LANES, 3 * LANES, 4 * LANES, 5 * LANES
+    result = np.empty((2, count))
+    sums = np.empty(5 * LANES)
+    xx, xu, uu, xy, uy = 0, LANES, 2 * LANES, 3 * LANES, 4 * LANES
     for first in range(0, count, LANES):
         width = min(LANES, count - first)
-        for index in range(6 * LANES):
+        for index in range(5 * LANES):
             sums[index] = 0.0
         for frame in range(frames):
             second, target = curves[frame, first:], integrals[frame, first:]
@@ -59,8 +59,7 @@ def regress(arrangement: int, curves: Array, integrals: Array, delivered: Array,
                 sums[uu + lane] += w * u * u
                 sums[xy + lane] += w * x * y
                 sums[uy + lane] += w * u * y
-                sums[yy + lane] += w * y * y
-        dv, error, b = result[0, first:], result[1, first:], result[2, first:]
+        dv, b = result[0, first:], result[1, first:]
         for lane in range(width):
             sxx, sxu, suu, sxy, suy = (
                 sums[xx + lane],
@@ -71,11 +70,7 @@ def regress(arrangement: int, curves: Array, integrals: Array, delivered: Array,
             )
             inverse = 1 / (sxx * suu - sxu * sxu)
             c1, c2 = (sxy * suu - suy * sxu) * inverse, (suy * sxx - sxy * sxu) * inverse
-            scale = max(sums[yy + lane] - c1 * sxy - c2 * suy, 0.0) * inverse / (frames - 2)
             time = -1 / c2
-            ratio = c1 * time
-            ratio_variance = (suu - 2 * ratio * sxu + ratio * ratio * sxx) * time * time
-            dv[lane] = ratio if arrangement == 2 else c1
-            error[lane] = np.sqrt(scale * (ratio_variance if arrangement == 2 else suu))
+            dv[lane] = c1 * time if arrangement == 2 else c1
             b[lane] = time if arrangement == 2 else -c2
     return result

@@ -8,6 +8,10 @@ from tracermap.kinetics.core.curves import Array
 
 Values = Mapping[str, Array]
 
+_DRAWS = 48
+_WILD = 6.0
+"""A refit's change counts as no more than so many times the median one, which is four deviations."""
+
 
 def residual_noise(curves: Array, fitted: Array, variance: Array, parameters: Array | int) -> Array:
     """Each point's standard deviation: `variance` gives its pattern, and each curve's residuals its scale."""
@@ -28,3 +32,25 @@ def propagate(fit: Callable[[Array], Values], curves: Array, noise: Array, value
         known = np.isfinite(noise).any(axis=0) & np.isfinite(values[name])
         result[f"{name}_sd"] = np.where(known, np.sqrt(np.nansum(change**2, axis=0)), np.nan)
     return result
+
+
+def resample(fit: Callable[[Array], Values], curves: Array, noise: Array, values: Values, names: list[str]) -> Values:
+    """Each name's root mean square change when the curves are refitted with noise added to all their points.
+
+    Unlike `propagate`, this counts a jump between two solutions once, and includes a bias that noise causes.
+    """
+    points, count = curves.shape
+    draws = max(_DRAWS, points)
+    # Their covariance is exactly 1, so a linear model's result has no sampling error.
+    unit = np.linalg.qr(np.random.default_rng(0).normal(size=(draws, points)))[0].T * np.sqrt(draws)
+    refits = fit((curves[:, None] + unit[:, :, None] * np.nan_to_num(noise)[:, None]).reshape(points, -1))
+    known = np.isfinite(noise).any(axis=0)
+    return {name: np.where(known, _spread(refits[name].reshape(draws, count), values[name]), np.nan) for name in names}
+
+
+def _spread(refits: Array, value: Array) -> Array:
+    change = np.sort(np.abs(refits - value), axis=0)  # refits without a value come last
+    count = np.isfinite(change).sum(axis=0)
+    median = change[count // 2, np.arange(len(count))]
+    tamed = np.minimum(change, np.where(median > 0, _WILD * median, np.inf))
+    return np.asarray(np.sqrt(np.sum(tamed**2, axis=0, where=np.isfinite(change)) / np.where(count, count, np.nan)))

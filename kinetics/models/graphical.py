@@ -45,8 +45,7 @@ class Logan(PetModel):
     def __init__(self, study: PetStudy, *, t_star: float | None = None, k2_ref: float | None = None) -> None:
         super().__init__(study)
         study.typical.timing.require_early_start()
-        volume = study.input.kind.distribution_volume
-        self.outputs = (volume, volume.sd)
+        self.outputs = (study.input.kind.distribution_volume,)
         if study.input.kind is InputKind.REFERENCE:
             self.k2_ref = estimate_k2_ref(study) if k2_ref is None else k2_ref
             of_reference = {"k2_ref": Setting(self.k2_ref if np.isfinite(self.k2_ref) else "none", "/min", "k2′")}
@@ -58,8 +57,8 @@ class Logan(PetModel):
 
     def fit(self, curves: Curves[Frames]) -> Fit:
         late, tissue, name = self._regressors(curves.timing), self.study.tissue(curves), self.outputs[0].name
-        slope, error, b = regress_curves(self.arrangement, tissue, late.terms, late.delivered, late.weights)
-        return Fit.of({name: slope, f"{name}_sd": error}, slope=slope, b=b).require_positive(name)
+        slope, b = regress_curves(self.arrangement, tissue, late.terms, late.delivered, late.weights)
+        return Fit.of({name: slope}, slope=slope, b=b).require_positive(name)
 
     def predict(self, fit: Fit, curves: Curves[Frames]) -> Array:
         regressors, tissue = self._regressors(curves.timing), self.study.tissue(curves)

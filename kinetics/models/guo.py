@@ -50,7 +50,7 @@ class Equation:
 
     def solve(self, curves: Array, integrals: Array) -> Array:
         """Rows: DV, α₁, A, the residual sum of squares, and B on the scale of `bases`."""
-        intercept = regress(int(Arrangement.LOGAN), curves, integrals, self.delivered, np.ones(len(curves)))[2]
+        intercept = regress(int(Arrangement.LOGAN), curves, integrals, self.delivered, np.ones(len(curves)))[1]
         return _search(project(self.projection, curves), project(self.projection, integrals), intercept, self.bases)
 
 

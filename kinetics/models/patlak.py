@@ -1,5 +1,7 @@
 """Patlak's plot for irreversible tracers: C/Cp = Ki·∫Cp/Cp + V."""
 
+from functools import partial
+
 import numpy as np
 
 from tracermap.kinetics.core.compiled import in_pieces, project
@@ -24,21 +26,14 @@ class Patlak(PetModel):
         super().__init__(study)
         kind = study.input.kind
         ki = Quantity("ki", _KI_UNITS[kind], "Ki")
-        self.outputs = (ki, ki.sd, Quantity("intercept", kind.distribution_volume.units, "Patlak intercept"))
+        self.outputs = (ki, Quantity("intercept", kind.distribution_volume.units, "Patlak intercept"))
         self.t_star = self._straight_from() if t_star is None else t_star
         self.settings = {"t_star": Setting(self.t_star, "min", "t*")}
         self._solvers = PerTiming(self._solver)
 
     def fit(self, curves: Curves[Frames]) -> Fit:
-        solver = self._solvers(curves.timing)
-
-        def solve(piece: Array) -> Array:
-            rows = project(solver, piece)
-            rows[2] = np.sqrt(sum(row * row for row in rows[2:]))
-            return rows[:3]
-
-        ki, intercept, error = in_pieces(solve, self.study.tissue(curves))
-        return Fit.of({"ki": ki, "ki_sd": error, "intercept": intercept})
+        ki, intercept = in_pieces(partial(project, self._solvers(curves.timing)), self.study.tissue(curves))
+        return Fit.of({"ki": ki, "intercept": intercept})
 
     def predict(self, fit: Fit, curves: Curves[Frames]) -> Array:
         frames = curves.timing
@@ -49,18 +44,14 @@ class Patlak(PetModel):
         return np.column_stack([self.study.input.curve.integral_means(frames), self.study.input.curve.means(frames)])
 
     def _solver(self, frames: Frames, t_star: float | None = None) -> Array:
-        """The matrix that takes a curve to its slope, its intercept, and residuals scaled to the slope's error."""
+        """The matrix that takes a curve to its slope and its intercept."""
         late = frames.after(self.t_star if t_star is None else t_star, 3)
         terms = self._regressors(frames)[late]
         if terms[:, 1].min() <= 0:
             raise ModelError(
                 "the input is zero in a frame after t*, so Patlak's plot is undefined. Check t*.", "t_star"
             )
-        plotted = terms / terms[:, 1:]
-        line = np.linalg.pinv(plotted)
-        unexplained = np.linalg.qr(plotted, mode="complete")[0][:, 2:].T
-        residuals = unexplained * np.linalg.norm(line[0]) / np.sqrt(len(late) - 2)
-        return np.asarray(np.r_[line, residuals] / terms[:, 1] @ np.eye(len(frames))[late])
+        return np.asarray(np.linalg.pinv(terms / terms[:, 1:]) / terms[:, 1] @ np.eye(len(frames))[late])
 
     def _straight_from(self) -> float:
         """The earliest start, from a sixth to half of the scan, after which the study's slope changes by under 2%."""

@@ -15,7 +15,18 @@ from tracermap.pipelines.results.naming import Naming
 from tracermap.pipelines.results.record import Record, digest
 from tracermap.version import __version__
 
-_MEASURES = {"dv": "VT", "dvr": "DVR", "bpnd": "BPND", "k1": "K1", "ki": "Ki", "r1": "R1", "suvr": "SUVR"}
+_MEASURES = {
+    "dv": "VT",
+    "dvr": "DVR",
+    "bpnd": "BPND",
+    "k1": "K1",
+    "ki": "Ki",
+    "r1": "R1",
+    "suvr": "SUVR",
+    "dv_fp": "VTfP",
+    "mrglu": "MRglu",
+    "vb": "vB",
+}
 _ENDINGS = {"regions.tsv": "kinpar.tsv", "input.tsv": "bloodproc.tsv", "status.nii.gz": "desc-status_dseg.nii.gz"}
 
 
@@ -55,7 +66,8 @@ class BidsNaming(Naming):
         if default in _ENDINGS or not default.endswith(".nii.gz"):
             return f"{self.prefix if default.endswith('.gz') else self.table_prefix}_{_ENDINGS.get(default, default)}"
         quantity, is_sd, _ = default.removesuffix(".nii.gz").partition("_sd")
-        return f"{self.prefix}_meas-{_MEASURES.get(quantity, quantity)}{'_desc-sd' * bool(is_sd)}_mimap.nii.gz"
+        label = _MEASURES.get(quantity, quantity).replace("_", "")  # an underscore would start another entity
+        return f"{self.prefix}_meas-{label}{'_desc-sd' * bool(is_sd)}_mimap.nii.gz"
 
     def table(self, rows: list[Row]) -> list[Row]:
         return [dict(_column(name, row) for name in row) for row in rows]

@@ -12,6 +12,7 @@ from tracermap.imaging.units import Calibration, factor_to, quantity, split_quan
 from tracermap.pipelines.options.declaration import Parser
 
 _MOST_TIMES = 200
+_GLUCOSE_UNITS = {"mmol/l": 1.0, "mm": 1.0, "mg/dl": 10 / 180.156, "g/l": 1000 / 180.156}
 
 
 def anything(value: Any, source: str) -> Any:
@@ -72,11 +73,30 @@ def or_words(words: Mapping[str, Any], otherwise: Parser) -> Parser:
 def blood_fraction(value: Any, source: str) -> float | Literal["auto"]:
     if text(value, source).lower() == "auto":
         return "auto"
-    found, unit = split_quantity(value) or (-1.0, "")
-    found *= factor_to(unit or "1", "1") or math.nan
-    if not 0 <= found < 0.95:
+    if not 0 <= (found := _share(value)) < 0.95:
         raise InputError(source, f"{value!r} is not auto or a fraction below 1. Write it like 0.05 or 5%.")
     return found
+
+
+def fraction(value: Any, source: str) -> float:
+    if not 0 < (found := _share(text(value, source))) <= 1:
+        raise InputError(source, f"{value!r} is not a fraction above 0 and up to 1. Write it like 0.05 or 5%.")
+    return found
+
+
+def _share(value: Any) -> float:
+    found, unit = split_quantity(value) or (math.nan, "")
+    return found * (factor_to(unit or "1", "1") or math.nan)
+
+
+def glucose(value: Any, source: str) -> float:
+    """In mmol/L."""
+    found, unit = split_quantity(text(value, source)) or (0.0, "")
+    if (factor := _GLUCOSE_UNITS.get(unit.lower().replace(" ", ""))) is None:
+        raise InputError(source, f"{value!r} is not a number with a fitting unit. Write it like 5.5mmol/L or 99mg/dL.")
+    if not 1 <= found * factor <= 40:
+        raise InputError(source, f"{value!r} is not between 1 and 40 mmol/L (18 and 720 mg/dL). Check its unit.")
+    return found * factor
 
 
 def nuclide(value: Any, source: str) -> nuclides.Nuclide:

@@ -1,6 +1,7 @@
 """The model prepared from a study, and applied to its regions."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -11,15 +12,17 @@ from tracermap.kinetics.core.curves import Curves
 from tracermap.kinetics.core.errors import ModelError
 from tracermap.kinetics.core.frames import Frames
 from tracermap.kinetics.core.status import Status
+from tracermap.kinetics.derived import Derived, ReferenceVolume
 from tracermap.kinetics.inputs.function import InputKind
 from tracermap.kinetics.inputs.reference import reference_input
 from tracermap.kinetics.models.graphical import Logan
-from tracermap.kinetics.ratio import WithRatio
-from tracermap.kinetics.regional import fit_regions
+from tracermap.kinetics.regional import fit_regions, input_deviations
 from tracermap.kinetics.study import PetModel, PetStudy
+from tracermap.kinetics.voxelwise import WithDeviations
 from tracermap.pipelines.options.methods import Method
 from tracermap.pipelines.pet.blood import StudyInput, blood_input
 from tracermap.pipelines.pet.curves import PetCurves
+from tracermap.pipelines.pet.multiples import wanted_multiples
 from tracermap.pipelines.pet.options import BloodOptions
 from tracermap.pipelines.results.pet import LoganPlot, RegionFits
 from tracermap.pipelines.results.record import Record
@@ -31,15 +34,15 @@ class FittedStudy:
     curves: PetCurves
     input: StudyInput
     model: PetModel
-    ratio: WithRatio | None
-    """The same model with DVR added, where there is both blood and a reference region."""
+    derived: Derived
+    """The same model, with what follows from its estimates."""
     fits: list[Fit]
     predicted: list[Array]
     """Like `fits`, one for each group of the curves."""
 
-    @property
+    @cached_property
     def voxel_model(self) -> Model[Frames]:
-        return self.ratio or self.model
+        return self.derived.around(WithDeviations(self.model))
 
     @property
     def region_fits(self) -> list[RegionFits]:
@@ -74,8 +77,10 @@ def fit_study(curves: PetCurves, kind: InputKind, blood: BloodOptions, method: M
         note_model(record, model, method)
         record.note(model=model.bids_name)
         fitted = [_fit_if_possible(model, group.curves) for group in curves.groups]
-        ratio = _with_ratio(model, region, record) if region and kind is InputKind.PLASMA else None
-    return FittedStudy(curves, given, model, ratio, [fit for fit, _ in fitted], [each for _, each in fitted])
+        volume = _reference_volume(model, region, record) if region and kind is InputKind.PLASMA else None
+    multiples = wanted_multiples(blood, model, [fit for fit, _ in fitted], record) if kind is InputKind.PLASMA else ()
+    derived = Derived(model, input_deviations(model), volume, multiples)
+    return FittedStudy(curves, given, model, derived, [fit for fit, _ in fitted], [each for _, each in fitted])
 
 
 def _fit_if_possible(model: PetModel, curves: Curves[Frames]) -> tuple[Fit, Array]:
@@ -89,7 +94,7 @@ def _fit_if_possible(model: PetModel, curves: Curves[Frames]) -> tuple[Fit, Arra
     return nothing.flag(np.ones(curves.count, bool), Status.TOO_FEW_POINTS), np.full(curves.values.shape, np.nan)
 
 
-def _with_ratio(model: PetModel, reference: Curves[Frames], record: Record) -> WithRatio | None:
+def _reference_volume(model: PetModel, reference: Curves[Frames], record: Record) -> ReferenceVolume | None:
     if model.outputs[0].name != "dv":
         record.warn(f"{model.title} works from the blood alone, so the reference region was not used.")
         return None
@@ -99,7 +104,7 @@ def _with_ratio(model: PetModel, reference: Curves[Frames], record: Record) -> W
     record.step("DVR is DV over the DV of the reference region's mean curve.")
     if not dv > 0:
         record.warn("The reference region's DV could not be determined, so there is no DVR.")
-    return WithRatio(model, dv if dv > 0 else np.nan, sd)
+    return ReferenceVolume(dv if dv > 0 else np.nan, sd)
 
 
 def logan_plot(fitted: FittedStudy, method: Method) -> LoganPlot | None:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import ClassVar, Literal
 
+from tracermap.imaging.errors import InputError
 from tracermap.kinetics.registry import PET_MODELS
 from tracermap.pipelines.options import parsers
 from tracermap.pipelines.options.declaration import COMMON, option
@@ -50,6 +51,20 @@ class BloodOptions:
     )
     """Seconds."""
     plasma_ratio: float | None = option("Plasma over whole blood, where no plasma was measured.", parsers.number())
+    glucose: float | None = option(
+        "The plasma's glucose, such as 5.5mmol/L or 99mg/dL. With --lumped-constant it adds mrglu.", parsers.glucose
+    )
+    """mmol/L."""
+    lumped_constant: float | None = option("FDG's uptake over that of glucose, such as 0.65.", parsers.number())
+    free_fraction: float | None = option(
+        "The share of the plasma's tracer that is free, such as 0.05. It adds dv_fp.", parsers.fraction
+    )
+
+    def __post_init__(self) -> None:
+        if self.glucose is not None and self.lumped_constant is None:
+            raise InputError("--glucose", "mrglu also needs the tissue's lumped constant. Give --lumped-constant.")
+        if self.glucose is None and self.lumped_constant is not None:
+            raise InputError("--lumped-constant", "mrglu also needs the plasma's glucose. Give --glucose.")
 
 
 @dataclass(frozen=True, kw_only=True)

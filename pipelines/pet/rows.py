@@ -18,8 +18,7 @@ from tracermap.pipelines.results.statuses import status_columns
 def region_rows(fitted: FittedStudy, more: Mapping[str, Array]) -> list[Row]:
     """Each region's estimates, then the columns of `more`, then its status."""
     estimates, status = _estimates(fitted)
-    if fitted.ratio:
-        estimates |= fitted.ratio.ratios(estimates)
+    estimates = fitted.derived.derive(estimates)
     names = [name for name in ("dv", "dvr") if name in estimates] + [n for n in estimates if not n.endswith("_sd")]
     columns = {name: estimates[name] for base in names for name in (base, f"{base}_sd") if name in estimates}
     if "dvr" in columns:
