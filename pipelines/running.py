@@ -72,4 +72,5 @@ def note_model(record: Record, model: Model[Any], method: Method) -> None:
         if setting.title:
             record.step(f"{setting.title} was {setting_text(setting)}.")
     for name in sorted(method.changed - method.options.keys()):
+        record.forget(name)
         record.warn(f"{model.title} has no use for {flag(name)} here, so it was ignored.")

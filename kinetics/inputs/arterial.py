@@ -1,6 +1,6 @@
 """From blood samples, as labs record them, to the arterial input function."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -81,7 +81,7 @@ def input_from_recordings(
         measured = samples["aif"]
     else:
         measured = _plasma(recordings, samples, plasma_ratio)
-        if len(measured[0]) > len(samples.get("plasma", [()])[0]):
+        if lacks_plasma(samples):
             notes.append("Where only whole blood was measured, plasma was taken from the ratio of the two.")
     total = plasma = _continuous(measured, scan_end, straight=straight)
     notes.append(
@@ -114,6 +114,13 @@ def input_from_recordings(
         warnings=tuple(warnings),
         relative_sd=deviations,
     )
+
+
+def lacks_plasma(samples: Mapping[str, Samples]) -> bool:
+    """Whether the input rests on whole blood at some time, and so on the ratio of plasma to it."""
+    if "aif" in samples or "whole_blood" not in samples:
+        return False
+    return "plasma" not in samples or not np.isin(samples["whole_blood"][0], samples["plasma"][0]).all()
 
 
 def _samples(recordings: Sequence[Recording]) -> dict[str, Samples]:

@@ -1,14 +1,15 @@
 """The PET runs of a BIDS data set, each with its blood and with what preprocessing has made of it."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from tracermap.imaging.errors import InputError
 from tracermap.imaging.sidecar import entities, read_sidecars
 from tracermap.pipelines.cohort.runs import BidsNaming, Run
-from tracermap.pipelines.pet.options import PET
+from tracermap.pipelines.options.declaration import declared
+from tracermap.pipelines.pet.options import PET, BloodOptions
 
 _IDENTIFYING = ("sub", "ses", "task", "acq", "trc", "rec", "run")
 _IMAGE = (".nii", ".nii.gz")
@@ -55,7 +56,15 @@ def find_runs(roots: list[Path], seg: str | None, model: str, shared: Mapping[st
         raise InputError(
             roots[0], "it has no sub-*/pet/*_pet files, so it is not a BIDS data set of PET. Check the path."
         )
+    if any("blood" in run.options for run in runs):
+        runs = [run if "blood" in run.options else _without_blood_options(run) for run in runs]
     return sorted(runs, key=lambda run: run.name)
+
+
+def _without_blood_options(run: Run) -> Run:
+    """They were meant for the runs that have blood, and one that has none would refuse them."""
+    of_blood = declared(BloodOptions)
+    return replace(run, options={name: value for name, value in run.options.items() if name not in of_blood})
 
 
 def _run(identity: dict[str, str], files: list[_File], seg: str | None, model: str, shared: Mapping[str, Any]) -> Run:

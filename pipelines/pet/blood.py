@@ -12,7 +12,7 @@ from tracermap.imaging.tables.write import Row
 from tracermap.imaging.timeline import Correction, Decay, Timeline
 from tracermap.kinetics.core.contract import Setting
 from tracermap.kinetics.core.typical import brightest, means_by_area
-from tracermap.kinetics.inputs.arterial import input_from_recordings
+from tracermap.kinetics.inputs.arterial import input_from_recordings, lacks_plasma
 from tracermap.kinetics.inputs.function import InputFunction
 from tracermap.kinetics.inputs.recording import Recording
 from tracermap.kinetics.inputs.vascular import ScaleError, align_blood
@@ -44,6 +44,7 @@ def blood_input(options: BloodOptions, curves: PetCurves, model: type[PetModel],
     with attributed_to(names):
         blood = input_from_recordings(recordings, curves.end, options.plasma_ratio, straight_aif=model.straight_aif)
         _note_input(record, blood, tables, units_given=options.blood_units is not None)
+        _note_unused(record, options, blood, recordings)
         typical = means_by_area(brightest(curves.sample))
         try:
             delay, volume = align_blood(
@@ -83,6 +84,13 @@ def _note_input(record: Record, blood: InputFunction, tables: list[BloodTable], 
         record.step(f"The blood's noise adds {share:.1%} to the standard deviations of DV and Ki, in quadrature.")
     if parent := blood.parent_fraction:
         record.set("parent_fraction_model", parent.model, "estimated", parameters=parent.parameters)
+
+
+def _note_unused(record: Record, options: BloodOptions, blood: InputFunction, recordings: list[Recording]) -> None:
+    if options.plasma_ratio is not None and not lacks_plasma(blood.samples):
+        record.ignore("plasma_ratio", "Plasma was measured throughout")
+    if options.dispersion and not any(recording.dispersion for recording in recordings):
+        record.ignore("dispersion", "The blood has no raw samples of an autosampler")
 
 
 def _rows(blood: InputFunction, delay: float, end: float) -> list[Row]:

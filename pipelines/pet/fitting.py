@@ -70,8 +70,6 @@ def fit_study(curves: PetCurves, kind: InputKind, blood: BloodOptions, method: M
             given = blood_input(blood, curves, method.model, record)
         else:
             given = StudyInput(reference)
-            if blood.blood:
-                record.warn(f"{method.model.title} works from the reference region alone, so the blood was not used.")
         study = PetStudy(curves.sample, given.measured.delayed(given.delay), given.blood_volume)
         model: PetModel = method.model(study, **method.options)
         note_model(record, model, method)
@@ -96,7 +94,7 @@ def _fit_if_possible(model: PetModel, curves: Curves[Frames]) -> tuple[Fit, Arra
 
 def _reference_volume(model: PetModel, reference: Curves[Frames], record: Record) -> ReferenceVolume | None:
     if model.outputs[0].name != "dv":
-        record.warn(f"{model.title} works from the blood alone, so the reference region was not used.")
+        record.ignore("reference", f"{model.title} gives no DV to take a ratio of")
         return None
     values = fit_regions(model, reference)[0].values
     dv, sd = float(values["dv"][0]), float(values["dv_sd"][0]) if "dv_sd" in values else np.nan

@@ -17,6 +17,7 @@ from tracermap.pipelines.pet.motion import correct_motion
 from tracermap.pipelines.pet.options import PetOptions
 from tracermap.pipelines.pet.rows import map_columns, region_rows
 from tracermap.pipelines.pet.table import read_table, table_among
+from tracermap.pipelines.pet.unused import check_input_options, check_source_options
 from tracermap.pipelines.results.base import Delivery
 from tracermap.pipelines.results.maps import STATUS, Map, View
 from tracermap.pipelines.results.pet import PetImageDetails, PetResult
@@ -34,6 +35,7 @@ def compute(options: PetOptions, engine: Engine, record: Record) -> PetResult:
     kind = choose_input(
         options.method, has_blood=bool(options.arterial.blood), has_reference=options.reference is not None
     )
+    check_input_options(options, kind, record)
     table = table_among(require(options.source, "the image or table"), options.reading.frames)
     if table is None:
         return _from_image(options, kind, engine, record)
@@ -43,6 +45,7 @@ def compute(options: PetOptions, engine: Engine, record: Record) -> PetResult:
 def _from_table(table: Source, options: PetOptions, kind: InputKind, engine: Engine, record: Record) -> PetResult:
     masks, reading = options.masks, options.reading
     refuse_for_table(mask=masks.mask, regions=masks.regions, calibration=reading.calibration, series=reading.series)
+    check_source_options(options, None, record)
     delivery = delivery_for(options.products, None, engine)
     curves = read_table(table, reading, options.reference, options.end, record, needs_units=kind is InputKind.PLASMA)
     fitted = fit_study(curves, kind, options.arterial, options.method, record)
@@ -51,6 +54,7 @@ def _from_table(table: Source, options: PetOptions, kind: InputKind, engine: Eng
 
 def _from_image(options: PetOptions, kind: InputKind, engine: Engine, record: Record) -> PetResult:
     series = open_study(options.source, options.reading)
+    check_source_options(options, series, record)
     delivery = delivery_for(options.products, series, engine)
     scanned = timed_image(series, options.end, engine, record)
     outlines = read_outlines(options.masks, options.reference, series.grid, record)

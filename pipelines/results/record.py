@@ -17,6 +17,7 @@ import numpy as np
 
 from tracermap.imaging.series import Patient
 from tracermap.imaging.timeline import Timeline
+from tracermap.pipelines.options.declaration import flag
 from tracermap.pipelines.options.job import Request
 from tracermap.pipelines.options.settings import IN_MEMORY, settings_text
 from tracermap.version import __version__
@@ -50,6 +51,16 @@ class Record:
 
     def set(self, name: str, value: Any, origin: str, **details: Any) -> None:
         self.settings[name] = {"value": value, "origin": origin, **{k: v for k, v in details.items() if v is not None}}
+
+    def forget(self, name: str) -> None:
+        """Take out an option that played no part."""
+        self.options.pop(name, None)
+        self.settings.pop(name, None)
+
+    def ignore(self, name: str, reason: str) -> None:
+        """Take out an option that was given in vain, and say so."""
+        self.forget(name)
+        self.warn(f"{reason}, so {flag(name)} was not used.")
 
     def note(self, **results: Any) -> None:
         self.results |= results
