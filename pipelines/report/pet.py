@@ -56,10 +56,12 @@ def _viewers(result: PetResult, image: PetImageDetails, main: list[str]) -> tupl
     slicer = Slicer.outlining(image.view, {"reference": [image.reference] if image.reference else []})
     mask = image.view.thinned(status.voxels) != Status.OUTSIDE_MASK
     slicer = replace(slicer, outlines={"mask": mask, **slicer.outlines})
-    estimates = sorted((name for name in layers if not name.endswith("_sd")), key=lambda name: name not in main)
+    # By name, since a result that was loaded has its maps in that order.
+    names = sorted(layers, key=lambda name: (name.removesuffix("_sd") not in main, name))
+    estimates = [name for name in names if not name.endswith("_sd")]
     return (
         [slicer.map(layers[name], 32 if name == main[0] else 16 if name in main else 8) for name in estimates],
-        [slicer.map(layer, 10, "viridis") for name, layer in layers.items() if name.endswith("_sd")],
+        [slicer.map(layers[name], 10, "viridis") for name in names if name.endswith("_sd")],
         [slicer.statuses(status)],
     )
 
