@@ -1,30 +1,47 @@
 """Which voxels of an image are fitted."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from tracermap.imaging.errors import InputError
 from tracermap.imaging.grid import Array
-from tracermap.imaging.voxels import Store
+from tracermap.imaging.voxels import Store, Voxels
 from tracermap.kinetics.core.curves import Timing
 from tracermap.pipelines.engine.image import CHUNK_VOXELS, MaskedImage, TimedImage
 from tracermap.pipelines.engine.scheduler import Engine
 
 _DROPPED_ACTIVITY, _BACKGROUND_LEVEL = 0.002, 0.003
 
+MaskRule = Callable[[TimedImage[Timing], Voxels, Array], Callable[[slice, Array], Array]]
+"""From an image, its summed picture and a spread of that picture's values, to a test of some slices' summed values."""
+
+
+def holding_activity(image: TimedImage[Timing], summed: Voxels, spread: Array) -> Callable[[slice, Array], Array]:
+    """The `MaskRule` that conserves activity: it drops only what holds almost none."""
+    threshold = _background_level(spread)
+    return lambda _, values: values > threshold
+
 
 def masked(
-    image: TimedImage[Timing], given: Array | None, weights: Array, engine: Engine, *, gaps_allowed: bool
+    image: TimedImage[Timing],
+    given: Array | None,
+    weights: Array,
+    engine: Engine,
+    *,
+    gaps_allowed: bool,
+    rule: MaskRule[Timing] = holding_activity,
 ) -> MaskedImage[Timing]:
-    """Without a given mask, drop only background. `weights` sum the frames into one picture of the activity."""
+    """Without a given mask, the rule makes one. `weights` sum the frames into one picture of the activity."""
     grid = image.grid
     engine.reserve(2 * grid.size)
     summed, spread = _summed(image, weights, engine, gaps_allowed)
-    threshold = _background_level(spread) if given is None else -np.inf
+    is_kept = rule(image, summed, spread) if given is None else None
     mask, missing = np.empty(grid.shape, bool), np.zeros(grid.shape, bool)
     for slices in summed.piece_slices():
         values, wanted = summed.read(slices)[0], True if given is None else given[slices]
         finite = np.isfinite(values)
-        mask[slices] = finite & (values > threshold) & wanted
+        mask[slices] = finite & (is_kept(slices, values) if is_kept else wanted)
         missing[slices][~finite & wanted] = True  # pages that stay zero take no memory
     if not mask.any():
         raise InputError(image.source, "it has no activity inside the mask. Check the image and --mask.")

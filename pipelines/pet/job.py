@@ -7,6 +7,7 @@ from tracermap.imaging.tables.write import Row
 from tracermap.kinetics.inputs.function import InputKind
 from tracermap.pipelines.engine.mapping import fit_image
 from tracermap.pipelines.engine.masking import masked
+from tracermap.pipelines.engine.outline import within_body
 from tracermap.pipelines.engine.scheduler import Engine
 from tracermap.pipelines.options.groups import Source
 from tracermap.pipelines.options.job import Request, require
@@ -59,7 +60,8 @@ def _from_image(options: PetOptions, kind: InputKind, engine: Engine, record: Re
     scanned = timed_image(series, options.end, engine, record)
     outlines = read_outlines(options.masks, options.reference, series.grid, record)
     still, motion = correct_motion(scanned, options.motion, engine, record)
-    image = masked(still, outlines.mask, still.segments[0].timing.duration, engine, gaps_allowed=False)
+    durations = still.segments[0].timing.duration
+    image = masked(still, outlines.mask, durations, engine, gaps_allowed=False, rule=within_body)
     regions = outlines.regions or [Region.of("mask", 1, image.mask), *filter(None, [outlines.reference])]
     curves = image_curves(series, image, regions, outlines.reference)
     fitted = fit_study(curves, kind, options.arterial, options.method, record)
