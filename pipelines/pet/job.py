@@ -12,6 +12,7 @@ from tracermap.pipelines.engine.scheduler import Engine
 from tracermap.pipelines.options.groups import Source
 from tracermap.pipelines.options.job import Request, require
 from tracermap.pipelines.options.methods import Method
+from tracermap.pipelines.pet.faulty_frames import image_without_faults
 from tracermap.pipelines.pet.fitting import FittedStudy, choose_input, fit_study, logan_plot
 from tracermap.pipelines.pet.image import image_curves, read_outlines, timed_image
 from tracermap.pipelines.pet.motion import correct_motion
@@ -48,7 +49,10 @@ def _from_table(table: Source, options: PetOptions, kind: InputKind, engine: Eng
     refuse_for_table(mask=masks.mask, regions=masks.regions, calibration=reading.calibration, series=reading.series)
     check_source_options(options, None, record)
     delivery = delivery_for(options.products, None, engine)
-    curves = read_table(table, reading, options.reference, options.end, record, needs_units=kind is InputKind.PLASMA)
+    with_blood, drop = kind is InputKind.PLASMA, options.faulty_frames == "drop"
+    curves = read_table(
+        table, reading, options.reference, options.end, record, needs_units=with_blood, drop_faulty=drop
+    )
     fitted = fit_study(curves, kind, options.arterial, options.method, record)
     return _result(fitted, options.method, region_rows(fitted, {}), {}, None, delivery, record)
 
@@ -62,6 +66,8 @@ def _from_image(options: PetOptions, kind: InputKind, engine: Engine, record: Re
     still, motion = correct_motion(scanned, options.motion, engine, record)
     durations = still.segments[0].timing.duration
     image = masked(still, outlines.mask, durations, engine, gaps_allowed=False, rule=within_body)
+    if options.faulty_frames == "drop":
+        image = image_without_faults(image, series.timeline, record)
     regions = outlines.regions or [Region.of("mask", 1, image.mask), *filter(None, [outlines.reference])]
     curves = image_curves(series, image, regions, outlines.reference)
     fitted = fit_study(curves, kind, options.arterial, options.method, record)

@@ -90,6 +90,12 @@ class PetOptions:
         heading=HEADING,
     )
     """Minutes."""
+    faulty_frames: str = choice(
+        "What to do with a frame that lies far off the curve of the others.",
+        *("drop", "keep"),
+        default="drop",
+        heading=HEADING,
+    )
     motion: str = choice(
         "Realign the frames. auto does so only if the head has moved.",
         *("auto", "on", "off"),

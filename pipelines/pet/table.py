@@ -19,6 +19,7 @@ from tracermap.pipelines.engine.gaps import emptied
 from tracermap.pipelines.options.groups import ReadingFrames, Source
 from tracermap.pipelines.options.job import require
 from tracermap.pipelines.pet.curves import CurveGroup, PetCurves, frames_of, frames_until
+from tracermap.pipelines.pet.faulty_frames import table_without_faults
 from tracermap.pipelines.results.record import Record
 from tracermap.pipelines.sources import overrides_of
 
@@ -38,7 +39,14 @@ def table_among(sources: Sequence[Source], frames: Source) -> Source | None:
 
 
 def read_table(
-    source: Source, reading: ReadingFrames, reference: Source, end: float | None, record: Record, *, needs_units: bool
+    source: Source,
+    reading: ReadingFrames,
+    reference: Source,
+    end: float | None,
+    record: Record,
+    *,
+    needs_units: bool,
+    drop_faulty: bool,
 ) -> PetCurves:
     table = read_curves(source, [Path(path) for path in reading.sidecar])
     timeline = overrides_of(reading).retimed(table.timeline, (len(table.values), 1))
@@ -48,6 +56,9 @@ def read_table(
     factors = _to_becquerel(units, timeline, required=needs_units or reading.units is not None)
     frames, kept = _frames(timeline, table.weight, end)
     values = _without_lost_cells((table.values * factors * timeline.to_injection())[kept], record)
+    chosen = [] if reference is None else _reference_columns(str(reference), table.names, timeline.facts.source)
+    if drop_faulty:
+        values = table_without_faults(Curves(values, frames), kept, table.names, chosen, record)
     groups = _groups(values, frames, timeline)
     record.add_input("curves", table.files)
     record.add_facts(timeline, units=units[0])
@@ -60,7 +71,7 @@ def read_table(
         table.names,
         groups,
         [_sample(groups)],
-        None if reference is None else _reference(str(reference), table.names, values, frames, timeline.facts.source),
+        _mean_curve(values[:, chosen], frames) if chosen else None,
         max(float(group.curves.timing.end[-1]) for group in groups),
     )
 
@@ -113,7 +124,11 @@ def _sample(groups: list[CurveGroup]) -> Curves[Frames]:
     return curves.with_values(curves.values[:, filled]) if filled.any() else curves
 
 
-def _reference(wanted: str, names: list[str], values: Array, frames: Frames, source: str) -> Curves[Frames]:
+def _reference_columns(wanted: str, names: list[str], source: str) -> list[int]:
     columns = [Region(name, -1, (), np.empty(0)) for name in names]
-    curve = values[:, [names.index(column.name) for column in choose(columns, wanted, source)]].mean(axis=1)
+    return [names.index(column.name) for column in choose(columns, wanted, source)]
+
+
+def _mean_curve(values: Array, frames: Frames) -> Curves[Frames]:
+    curve = values.mean(axis=1)
     return Curves(curve[np.isfinite(curve), None], frames.select(np.isfinite(curve)))
