@@ -12,6 +12,7 @@ from tracermap.pipelines.engine.scheduler import Engine
 from tracermap.pipelines.options.groups import Source
 from tracermap.pipelines.options.job import Request, require
 from tracermap.pipelines.options.methods import Method
+from tracermap.pipelines.pet.attention import minor_regions, organ_shares
 from tracermap.pipelines.pet.faulty_frames import image_without_faults
 from tracermap.pipelines.pet.fitting import FittedStudy, choose_input, fit_study, logan_plot
 from tracermap.pipelines.pet.image import image_curves, read_outlines, timed_image
@@ -24,7 +25,7 @@ from tracermap.pipelines.results.base import Delivery
 from tracermap.pipelines.results.maps import STATUS, Map, View
 from tracermap.pipelines.results.pet import PetImageDetails, PetResult
 from tracermap.pipelines.results.record import Record
-from tracermap.pipelines.results.statuses import count_statuses
+from tracermap.pipelines.results.statuses import StatusCounts, count_statuses
 from tracermap.pipelines.running import attributed_to, deliver, delivery_for
 from tracermap.pipelines.sources import open_study, refuse_for_table
 
@@ -54,7 +55,9 @@ def _from_table(table: Source, options: PetOptions, kind: InputKind, engine: Eng
         table, reading, options.reference, options.end, record, needs_units=with_blood, drop_faulty=drop
     )
     fitted = fit_study(curves, kind, options.arterial, options.method, record)
-    return _result(fitted, options.method, region_rows(fitted, {}), {}, None, delivery, record)
+    rows = region_rows(fitted, {})
+    counts = count_statuses({}, "regions", rows, record, minor_rows=minor_regions(curves, rows))
+    return _result(fitted, options.method, rows, counts, {}, None, delivery, record)
 
 
 def _from_image(options: PetOptions, kind: InputKind, engine: Engine, record: Record) -> PetResult:
@@ -76,13 +79,17 @@ def _from_image(options: PetOptions, kind: InputKind, engine: Engine, record: Re
     layers = {each.name: Map(each, image.grid, stores[each.name]) for each in (*fitted.voxel_model.outputs, STATUS)}
     rows = region_rows(fitted, map_columns(fitted, layers, regions))
     details = PetImageDetails(View.around(image.grid, image.mask), regions, outlines.reference, motion)
-    return _result(fitted, options.method, rows, layers, details, delivery, record)
+    shares, minor = organ_shares(image, stores["status"]), minor_regions(curves, rows)
+    minor[0] |= not outlines.regions and outlines.mask is None  # the mean of a whole head or body is no organ's curve
+    counts = count_statuses(layers, "regions", rows, record, organ_shares=shares, minor_rows=minor)
+    return _result(fitted, options.method, rows, counts, layers, details, delivery, record)
 
 
 def _result(
     fitted: FittedStudy,
     method: Method,
     rows: list[Row],
+    status_counts: StatusCounts,
     layers: Mapping[str, Map],
     image: PetImageDetails | None,
     delivery: Delivery,
@@ -94,7 +101,7 @@ def _result(
         tables=fitted.input.tables,
         layers=layers,
         delivery=delivery,
-        status_counts=count_statuses(layers, "regions", rows, record),
+        status_counts=status_counts,
         method=method.name,
         title=fitted.model.title,
         quantity=fitted.model.outputs[0],

@@ -17,16 +17,32 @@ StatusCounts = dict[str, dict[str, int]]
 MOST_CHARTS = 120
 _USUAL_SHARE, _USUAL_WITHOUT_SIGNAL = 0.1, 0.5
 """Of the voxels. The rim of any automatic mask has no signal."""
+_MANY_ROWS, _FEW_ROWS = 0.25, 1
 
 
 def status_columns(code: int) -> Row:
     return {"status": int(code), "status_text": Status(code).text}
 
 
-def count_statuses(layers: Mapping[str, Map], what: str, table: Sequence[Row], record: Record) -> StatusCounts:
-    """Of the voxels, where there are maps, and of the table's rows, which are `what`."""
-    of_voxels = _count_voxels(layers["status"].voxels, record) if "status" in layers else {}
-    return of_voxels | _noted(what, np.bincount([row["status"] for row in table], minlength=2), 0.0, record)
+def count_statuses(
+    layers: Mapping[str, Map],
+    what: str,
+    table: Sequence[Row],
+    record: Record,
+    *,
+    organ_shares: Array | None = None,
+    minor_rows: Array | None = None,
+) -> StatusCounts:
+    """Of the voxels, where there are maps, and of the table's rows, which are `what`.
+
+    A status gets a warning if over a tenth of the voxels have it, or any row. `organ_shares` replaces each status's
+    share of the voxels, and `minor_rows` marks the rows that need none unless they are many.
+    """
+    of_voxels = _count_voxels(layers["status"].voxels, organ_shares, record) if "status" in layers else {}
+    codes = np.array([row["status"] for row in table], int)
+    counts = np.bincount(codes, minlength=max(Status) + 1)
+    major = np.bincount(codes if minor_rows is None else codes[~minor_rows], minlength=len(counts))
+    return of_voxels | _noted(what, counts, (major > 0) | (counts > max(_MANY_ROWS * len(codes), _FEW_ROWS)), record)
 
 
 def rows_to_draw(table: Sequence[Row]) -> list[int]:
@@ -35,19 +51,24 @@ def rows_to_draw(table: Sequence[Row]) -> list[int]:
     return rows if len(rows) <= MOST_CHARTS else sorted(rows, key=lambda row: not table[row]["status"])[:MOST_CHARTS]
 
 
-def _count_voxels(status: Voxels, record: Record) -> StatusCounts:
+def _count_voxels(status: Voxels, shares: Array | None, record: Record) -> StatusCounts:
     parts = [np.bincount(values.astype(np.uint8).ravel(), minlength=max(Status) + 1) for *_, values in status.pieces()]
     counts = np.sum(parts, axis=0)
+    if shares is not None:
+        return _noted("voxels", counts, shares > _USUAL_SHARE, record)
     usual = np.where(np.arange(len(counts)) == Status.NO_SIGNAL, _USUAL_WITHOUT_SIGNAL, _USUAL_SHARE)
-    return _noted("voxels", counts, usual, record)
+    return _noted("voxels", counts, counts > usual * _tried(counts), record)
 
 
-def _noted(what: str, counts: Array, usual_share: Array | float, record: Record) -> StatusCounts:
-    """Record the counts, and warn of a status that more than the usual share have."""
+def _noted(what: str, counts: Array, needs_attention: Array, record: Record) -> StatusCounts:
+    """Record the counts, and warn of the statuses that need attention."""
     named = {Status(code).text: int(count) for code, count in enumerate(counts) if count}
     record.note(**{f"{what}_by_status": named})
-    tried = counts.sum() - counts[Status.OUTSIDE_MASK]
-    for code in np.flatnonzero(counts > usual_share * tried).tolist():
+    for code in np.flatnonzero(needs_attention).tolist():
         if code > Status.OUTSIDE_MASK:
-            record.warn(f"{counts[code]} of {tried} {what} have status {code}: {Status(code).text}.")
+            record.warn(f"{counts[code]} of {_tried(counts)} {what} have status {code}: {Status(code).text}.")
     return {what: named}
+
+
+def _tried(counts: Array) -> int:
+    return int(counts.sum() - counts[Status.OUTSIDE_MASK])
