@@ -172,3 +172,9 @@ class PetModel(Model[Frames]):
         if self.integrates_input:
             study.input.require_whole_course()
         self.study = study
+
+    @cached_property
+    def parameter_count(self) -> float:
+        """How many are fitted to each curve, for `aic`: by default the estimates, and a graphical plot's intercept."""
+        estimates = sum(not quantity.name.endswith("_sd") for quantity in self.outputs)
+        return estimates + (self.graphical and self.integrates_input)

@@ -101,7 +101,7 @@ def _filled(body: Array, axis: int) -> Array:
     planes = np.pad(np.moveaxis(body, axis, 0), [(0, 0), (1, 1), (1, 1)])
     in_plane = np.pad(ndimage.generate_binary_structure(2, 1)[None], [(1, 1), (0, 0), (0, 0)])
     gaps = ndimage.label(~planes, in_plane)[0]
-    return np.moveaxis(gaps[:, 1:-1, 1:-1] != gaps[:, :1, :1], 0, axis)
+    return np.asarray(np.moveaxis(gaps[:, 1:-1, 1:-1] != gaps[:, :1, :1], 0, axis))
 
 
 def _clear(voxels: Voxels, slices: slice, places: Array) -> Array:

@@ -11,14 +11,16 @@ from tracermap.pipelines.engine.outline import within_body
 from tracermap.pipelines.engine.scheduler import Engine
 from tracermap.pipelines.options.groups import Source
 from tracermap.pipelines.options.job import Request, require
-from tracermap.pipelines.options.methods import Method
 from tracermap.pipelines.pet.attention import minor_regions, organ_shares
+from tracermap.pipelines.pet.curves import PetCurves
 from tracermap.pipelines.pet.faulty_frames import image_without_faults
 from tracermap.pipelines.pet.fitting import FittedStudy, choose_input, fit_study, logan_plot
+from tracermap.pipelines.pet.goodness import fit_rows
 from tracermap.pipelines.pet.image import image_curves, read_outlines, timed_image
 from tracermap.pipelines.pet.motion import correct_motion
 from tracermap.pipelines.pet.options import PetOptions
 from tracermap.pipelines.pet.rows import map_columns, region_rows
+from tracermap.pipelines.pet.stability import stability_rows
 from tracermap.pipelines.pet.table import read_table, table_among
 from tracermap.pipelines.pet.unused import check_input_options, check_source_options
 from tracermap.pipelines.results.base import Delivery
@@ -57,7 +59,7 @@ def _from_table(table: Source, options: PetOptions, kind: InputKind, engine: Eng
     fitted = fit_study(curves, kind, options.arterial, options.method, record)
     rows = region_rows(fitted, {})
     counts = count_statuses({}, "regions", rows, record, minor_rows=minor_regions(curves, rows))
-    return _result(fitted, options.method, rows, counts, {}, None, delivery, record)
+    return _result(fitted, options, kind, rows, counts, {}, None, delivery, record)
 
 
 def _from_image(options: PetOptions, kind: InputKind, engine: Engine, record: Record) -> PetResult:
@@ -82,12 +84,13 @@ def _from_image(options: PetOptions, kind: InputKind, engine: Engine, record: Re
     shares, minor = organ_shares(image, stores["status"]), minor_regions(curves, rows)
     minor[0] |= not outlines.regions and outlines.mask is None  # the mean of a whole head or body is no organ's curve
     counts = count_statuses(layers, "regions", rows, record, organ_shares=shares, minor_rows=minor)
-    return _result(fitted, options.method, rows, counts, layers, details, delivery, record)
+    return _result(fitted, options, kind, rows, counts, layers, details, delivery, record)
 
 
 def _result(
     fitted: FittedStudy,
-    method: Method,
+    options: PetOptions,
+    kind: InputKind,
     rows: list[Row],
     status_counts: StatusCounts,
     layers: Mapping[str, Map],
@@ -95,10 +98,16 @@ def _result(
     delivery: Delivery,
     record: Record,
 ) -> PetResult:
+    method = options.method
+
+    def refit(curves: PetCurves) -> FittedStudy:
+        return fit_study(curves, kind, options.arterial, method, Record(record.command))
+
+    judging = {"fits": fit_rows(fitted), "stability": stability_rows(fitted, refit, is_image=image is not None)}
     return PetResult(
         record=record,
         table=rows,
-        tables=fitted.input.tables,
+        tables=fitted.input.tables | {name: rows for name, rows in judging.items() if rows},
         layers=layers,
         delivery=delivery,
         status_counts=status_counts,

@@ -11,13 +11,14 @@ from tracermap.kinetics.core.status import Status
 from tracermap.pipelines.engine.image import region_sums
 from tracermap.pipelines.pet.curves import PetCurves
 from tracermap.pipelines.pet.fitting import FittedStudy
+from tracermap.pipelines.pet.goodness import aic
 from tracermap.pipelines.results.maps import Map
 from tracermap.pipelines.results.statuses import status_columns
 
 
 def region_rows(fitted: FittedStudy, more: Mapping[str, Array]) -> list[Row]:
-    """Each region's estimates, then the columns of `more`, then its status."""
-    estimates, status = _estimates(fitted)
+    """Each region's estimates, then the columns of `more`, its `aic` and its status."""
+    estimates, status = region_estimates(fitted)
     estimates = fitted.derived.derive(estimates)
     names = [name for name in ("dv", "dvr") if name in estimates] + [n for n in estimates if not n.endswith("_sd")]
     columns = {name: estimates[name] for base in names for name in (base, f"{base}_sd") if name in estimates}
@@ -27,7 +28,7 @@ def region_rows(fitted: FittedStudy, more: Mapping[str, Array]) -> list[Row]:
         exact = {name: value for name, value in (("dvr", 1), ("dvr_sd", 0)) if name in columns}
         columns |= {name: np.where(is_reference, value, columns[name]) for name, value in exact.items()}
         columns["bpnd"] = columns["dvr"] - 1
-    columns |= more
+    columns |= {**more, "aic": aic(fitted)}
     return [
         {"region": name, **{key: float(values[row]) for key, values in columns.items()}, **status_columns(status[row])}
         for row, name in enumerate(fitted.curves.names)
@@ -35,15 +36,19 @@ def region_rows(fitted: FittedStudy, more: Mapping[str, Array]) -> list[Row]:
 
 
 def map_columns(fitted: FittedStudy, layers: Mapping[str, Map], regions: list[Region]) -> dict[str, Array]:
-    """The columns that only an image has: means of its main maps, and volumes."""
+    """The columns that only an image has: means of its main maps, the share of voxels with a value, and volumes."""
     main, columns = layers[fitted.model.outputs[0].name], {}
+    sizes, shares = np.array([region.size for region in regions]), {}
     for name in dict.fromkeys([main.quantity.name, *{"dvr"} & layers.keys()]):
         sums, counts = region_sums(layers[name].voxels, regions)
-        columns[f"{name}_voxel_mean"] = sums[0] / counts[0]
-    return columns | {"volume_ml": _voxel_counts(fitted.curves) * main.grid.voxel_ml}
+        shares[name] = counts[0] / sizes
+        # The few voxels that have a value would not stand for the rest.
+        columns[f"{name}_voxel_mean"] = np.where(shares[name] >= 0.5, sums[0] / counts[0], np.nan)
+    volumes = _voxel_counts(fitted.curves) * main.grid.voxel_ml
+    return columns | {"volume_ml": volumes, "voxels_fitted": shares[main.quantity.name]}
 
 
-def _estimates(fitted: FittedStudy) -> tuple[dict[str, Array], Array]:
+def region_estimates(fitted: FittedStudy) -> tuple[dict[str, Array], Array]:
     """A region with parts in several beds gets the mean of their estimates, by voxels."""
     voxels = _voxel_counts(fitted.curves)
     totals, status = dict[str, Array](), np.where(voxels == 0, Status.MISSING_DATA, Status.FITTED)

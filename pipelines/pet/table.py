@@ -70,7 +70,7 @@ def read_table(
         units[0] or "",
         table.names,
         groups,
-        [_sample(groups)],
+        [sample_of(groups)],
         _mean_curve(values[:, chosen], frames) if chosen else None,
         max(float(group.curves.timing.end[-1]) for group in groups),
     )
@@ -118,7 +118,8 @@ def _groups(values: Array, frames: Frames, timeline: Timeline) -> list[CurveGrou
     return groups
 
 
-def _sample(groups: list[CurveGroup]) -> Curves[Frames]:
+def sample_of(groups: list[CurveGroup]) -> Curves[Frames]:
+    """The curves that a table's model is prepared from."""
     curves = max((group.curves for group in groups), key=lambda curves: curves.values.size)
     filled = np.any(curves.values > 0, axis=0)
     return curves.with_values(curves.values[:, filled]) if filled.any() else curves

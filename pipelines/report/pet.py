@@ -13,6 +13,7 @@ from tracermap.pipelines.report.page import (
     MAPS_NOTE,
     Page,
     Section,
+    column_of,
     note_on_drawn,
     of_regions,
     share_fitted,
@@ -24,7 +25,7 @@ from tracermap.pipelines.results.pet import LoganPlot, Motion, PetImageDetails, 
 from tracermap.pipelines.results.statuses import rows_to_draw
 from tracermap.pipelines.results.text import setting_text, short
 
-_LOGAN_CURVES = 6
+_LOGAN_CURVES, _STABILITY_CURVES = 6, 8
 
 
 def pet_page(result: PetResult) -> Page:
@@ -42,6 +43,7 @@ def pet_page(result: PetResult) -> Page:
             Section("Regions", "Each value is the fit of the region's mean curve.", table=result.table),
             Section("Blood", charts=_blood_charts(given, end) if given and given.samples and end else []),
             _fits(result),
+            _stability(result.tables.get("stability", []), main),
             _logan(result, result.logan) if result.logan else Section("Logan's plot"),
             Section("Uncertainty", viewers=deviations),
             Section("Head motion", charts=_motion_charts(image.motion) if image and image.motion else []),
@@ -102,6 +104,31 @@ def _fits(result: PetResult) -> Section:
         charts.append(Chart(row["region"], "min", units, traces, note, [Trace(time, residuals, "points")]))
     return Section(
         "Fits", f"Measured points, the model, and their difference.{note_on_drawn(result.table)}", charts=charts
+    )
+
+
+def _stability(rows: list[Row], main: Quantity) -> Section:
+    """One chart and a row for each earlier end, however many regions there are."""
+    ends = np.unique(column_of(rows, "end_min"))
+    if len(ends) < 2:
+        return Section("Stability")
+    changes, names = column_of(rows, "change_percent").reshape(-1, len(ends)), [r["region"] for r in rows[:: len(ends)]]
+    # Of many regions, those that change least and most are drawn, and some between.
+    ranked = np.argsort(np.nan_to_num(changes).sum(axis=1))
+    drawn = ranked[np.unique(np.linspace(0, len(ranked) - 1, _STABILITY_CURVES).astype(int))]
+    traces = [Trace(ends, changes[row], colour=colour, label=names[row]) for colour, row in enumerate(drawn)]
+    return Section(
+        "Stability",
+        f"How {main.title} would differ had the scan ended earlier. A drift means that the scan's length matters.",
+        charts=[Chart(main.title, "end of scan (min)", "change (%)", traces)],
+        table=[
+            {
+                "end (min)": end,
+                "regions compared": int(np.isfinite(change).sum()),
+                "change (%), median (5–95%)": spread(change),
+            }
+            for end, change in zip(ends[:-1].tolist(), changes.T, strict=False)
+        ],
     )
 
 

@@ -67,7 +67,7 @@ class PetResult(Result):
     table : list of dict
         The rows of ``regions.tsv``.
     tables : dict of str to list of dict
-        The further tables, such as ``"input"``.
+        The further tables: ``"fits"``, ``"stability"`` and, with blood, ``"input"``.
     warnings : list of str
         What needs attention.
     method : str

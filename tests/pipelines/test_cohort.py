@@ -38,6 +38,10 @@ def test_participants_then_the_group_with_its_outlier(tree, cli, tmp_path):
     cli(*tree)
     (row,) = studies.read_rows(tmp_path / "out/sub-1/pet/sub-1_seg-gtm_model-MA1_kinpar.tsv")
     assert float(row["VT"]) == pytest.approx(3, rel=0.01) and "VT-se" in row
+    for name in ("fits", "stability"):
+        assert (
+            studies.read_rows(tmp_path / f"out/sub-1/pet/sub-1_seg-gtm_model-MA1_{name}.tsv")[0]["region"] == "putamen"
+        )
     assert json.loads((tmp_path / "out/dataset_description.json").read_text())["DatasetType"] == "derivative"
     cli(*tree[:3], "group")
     assert [row["outlier"] for row in studies.read_rows(tmp_path / "out/group.tsv")] == list("000001")
