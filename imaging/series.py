@@ -67,6 +67,8 @@ class Series:
     sidecar: dict[str, Any] = field(default_factory=dict)
     keep_alive: object = None
     """Scratch files that the voxels are read from."""
+    tracer: str = field(default="", repr=False)
+    """Its name, where one is stated. It is free text, so it goes into no output."""
 
     @property
     def facts(self) -> Facts:
@@ -162,4 +164,5 @@ def join(parts: list[Series]) -> Series:
         files=list(dict.fromkeys(file for part in parts for file in part.files)),
         units="Bq/mL",
         keep_alive=parts,
+        tracer=next((part.tracer for part in parts if part.tracer), ""),
     )

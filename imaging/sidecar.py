@@ -30,6 +30,12 @@ def entities(path: Path) -> dict[str, str]:
     return dict(re.findall(r"(?:^|_)([a-zA-Z]+)-([a-zA-Z0-9+]+)", stem(path)))
 
 
+def tracer_name(sidecar: Sidecar, source: str) -> str:
+    """From BIDS's key, from the DICOM one that converters copy, or from the file's name. Empty if none states it."""
+    stated = [sidecar.get("TracerName"), sidecar.get("Radiopharmaceutical"), entities(Path(source)).get("trc")]
+    return next((name.strip() for name in stated if isinstance(name, str) and name.strip() not in ("", "n/a")), "")
+
+
 def inherited(path: Path, ending: str) -> list[Path]:
     """The files, such as `*pet.json`, that apply to `path` by BIDS inheritance, the most general first."""
     folders = list(path.absolute().parents[:5])

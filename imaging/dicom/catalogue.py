@@ -12,7 +12,13 @@ from tracermap.imaging.dicom.header import Header, read_header
 from tracermap.imaging.dicom.planes import is_volume, planes_of
 from tracermap.imaging.dicom.stack import DicomVoxels, arrange
 from tracermap.imaging.dicom.timing import read_timeline, unwrap_midnight
-from tracermap.imaging.dicom.values import body_weight, injected_activity, lacks_attenuation_correction, read_scale
+from tracermap.imaging.dicom.values import (
+    body_weight,
+    injected_activity,
+    lacks_attenuation_correction,
+    read_scale,
+    tracer_name,
+)
 from tracermap.imaging.errors import InputError
 from tracermap.imaging.series import Patient, Series
 from tracermap.imaging.voxels import scaled
@@ -104,6 +110,7 @@ class Entry:
             dicom=dataset,
             frame_of_reference=text(dataset, "FrameOfReferenceUID") or None,
             keep_alive=self.listing.scratch,
+            tracer=tracer_name(dataset),
         )
 
     def _check_counts(self, frames: int, slices: int, source: str) -> list[str]:

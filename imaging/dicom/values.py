@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from pydicom import Dataset
 
-from tracermap.imaging.dicom.attributes import creators, first_item, number, text
+from tracermap.imaging.dicom.attributes import DamagedAttributeError, creators, first_item, number, text
 from tracermap.imaging.dicom.planes import Plane
 from tracermap.imaging.errors import InputError
 from tracermap.imaging.facts import Fact
@@ -26,6 +26,17 @@ def injected_activity(dataset: Dataset) -> Fact[float]:
     """In Bq. Files mix Bq with MBq, but the ranges of real doses do not overlap between them."""
     dose = number(first_item(dataset, "RadiopharmaceuticalInformationSequence"), "RadionuclideTotalDose")
     return Fact(None if dose <= 0 else dose * 1e6 if dose < 1e5 else dose, "RadionuclideTotalDose (0018,1074)")
+
+
+def tracer_name(dataset: Dataset) -> str:
+    """The typed name and the coded one, since either may be a placeholder. A damaged one stops no run."""
+    drug = first_item(dataset, "RadiopharmaceuticalInformationSequence")
+    try:
+        code = first_item(drug, "RadiopharmaceuticalCodeSequence")
+        names = text(drug, "Radiopharmaceutical"), text(code, "CodeMeaning")
+    except DamagedAttributeError:
+        return ""
+    return "; ".join(dict.fromkeys(filter(None, map(str.strip, names))))
 
 
 def body_weight(dataset: Dataset) -> Fact[float]:

@@ -70,6 +70,7 @@ def read_ecat(path: Path) -> Series:
         activity=activity,
         weight=weight,
         patient=Patient(_text(header["patient_id"]), _text(header["patient_name"])),
+        tracer=_text(header["radiopharmaceutical"]),
     )
 
 

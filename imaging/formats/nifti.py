@@ -12,7 +12,15 @@ from tracermap.imaging.errors import InputError, reading
 from tracermap.imaging.facts import Fact
 from tracermap.imaging.grid import Array, Grid
 from tracermap.imaging.series import MOST_FRAMES, SUV, Patient, Series
-from tracermap.imaging.sidecar import Sidecar, injected_activity, number, read_sidecars, read_timeline, stem
+from tracermap.imaging.sidecar import (
+    Sidecar,
+    injected_activity,
+    number,
+    read_sidecars,
+    read_timeline,
+    stem,
+    tracer_name,
+)
 from tracermap.imaging.tables.pet import read_frames
 from tracermap.imaging.voxels import GzipFile, InMemory, RawFile, Voxels, scaled
 
@@ -116,6 +124,7 @@ def _series(source: str, grid: Grid, voxels: Voxels, sidecar: Sidecar, files: li
         weight=weight if weight and weight > 0 else None,
         patient=Patient(*(str(sidecar.get(f"Patient{key}", "")) for key in ("ID", "Name", "BirthDate"))),
         sidecar=sidecar,
+        tracer=tracer_name(sidecar, source),
     )
 
 

@@ -1,7 +1,7 @@
 """A PET study's curves, from an image or a table, in the one form that the models take."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -36,6 +36,8 @@ class PetCurves:
     reference: Curves[Frames] | None
     end: float
     """Of the last frame that is used, in minutes."""
+    tracer: str = field(default="", repr=False)
+    """Its name, or empty if none is stated. It is free text from a header, so it goes into no output."""
 
     @property
     def source(self) -> str:

@@ -67,6 +67,7 @@ def image_curves(
         draw_sample(image),
         _reference_curve(image, reference) if reference else None,
         max(float(segment.timing.end[-1]) for segment in image.segments),
+        tracer=series.tracer,
     )
 
 

@@ -9,6 +9,7 @@ import numpy as np
 from tracermap.imaging.errors import InputError
 from tracermap.imaging.grid import Array
 from tracermap.imaging.regions import Region, choose
+from tracermap.imaging.sidecar import tracer_name
 from tracermap.imaging.tables.pet import read_curves, read_frames
 from tracermap.imaging.tables.sheet import is_table
 from tracermap.imaging.timeline import Timeline
@@ -73,6 +74,7 @@ def read_table(
         [sample_of(groups)],
         _mean_curve(values[:, chosen], frames) if chosen else None,
         max(float(group.curves.timing.end[-1]) for group in groups),
+        tracer=tracer_name(table.sidecar, timeline.facts.source),
     )
 
 
