@@ -55,10 +55,14 @@ def test_its_settings_repeat_the_runs(cli, tmp_path):
         nibabel.save(nibabel.Nifti1Image(scan, np.diag([4, 4, 4, 1])), tmp_path / f"scan{hours}.nii")
     labels = np.pad(np.ones((2, 3, 4), "u1"), 1)
     nibabel.save(nibabel.Nifti1Image(labels, np.diag([4, 4, 4, 1])), tmp_path / "regions.nii")
+    # Its one region is the automatic mask of that release.
+    status = nibabel.load(RELEASED / "pet/status.nii.gz")
+    nibabel.save(nibabel.Nifti1Image((status.get_fdata() != 1).astype("u1"), status.affine), tmp_path / "mask.nii")
     for job, column in (("pet", "dv"), ("tia", "tiac_h"), ("dose", "mean_dose_gy")):
         settings = (RELEASED / job / "settings.toml").read_text().replace("/data/study", inputs.parent.as_posix())
         (tmp_path / "settings.toml").write_text(settings)
-        cli(job, "--config", tmp_path / "settings.toml", "-o", tmp_path / "out" / job)
+        mask = ["--mask", tmp_path / "mask.nii"] if job == "pet" else []
+        cli(job, "--config", tmp_path / "settings.toml", *mask, "-o", tmp_path / "out" / job)
         before, now = (studies.read_rows(root / job / "regions.tsv") for root in (RELEASED, tmp_path / "out"))
         assert studies.column(now, column) == pytest.approx(studies.column(before, column), rel=1e-5)
 
