@@ -22,10 +22,11 @@ _NOT_BRAIN = re.compile(r"vessel|csf|ventricle|lat.vent|choroid|hypointens|chias
 
 def organ_shares(image: MaskedImage[Frames], status: Voxels) -> Array:
     """For each status, the share of the organ that has it. Voxels count by their early uptake."""
-    step, uptakes, codes = -(-image.grid.size // _MOST_VOXELS), [], []
+    step, uptakes, codes = -(-np.count_nonzero(image.mask) // _MOST_VOXELS), [], []
+    filled = np.flatnonzero(image.mask.any(axis=(1, 2)))[::step]
     for segment in image.segments:
         early = _early_frames(segment.timing)
-        for first in range(segment.slices.start, segment.slices.stop, step):
+        for first in filled[(filled >= segment.slices.start) & (filled < segment.slices.stop)].tolist():
             own = status.read_frame(0, slice(first, first + 1)).astype(np.uint8)
             tried = own != Status.OUTSIDE_MASK
             uptakes.append(image.voxels.read(slice(first, first + 1), early.tolist()).mean(axis=0)[tried])
