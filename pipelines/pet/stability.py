@@ -22,6 +22,7 @@ from tracermap.pipelines.results.statuses import status_columns
 
 _SHARES = (0.5, 0.625, 0.75, 0.875)
 """Of the scan."""
+_FEWEST_FRAMES = 4
 
 Refit = Callable[[PetCurves], FittedStudy]
 
@@ -77,6 +78,7 @@ def _estimates_until(end: float, curves: PetCurves, refit: Refit, name: str) -> 
 
 def _fit(model: PetModel, curves: Curves[Frames]) -> Fit:
     try:
+        curves.timing.require(min(_FEWEST_FRAMES, len(model.study.typical.timing)))  # a column with many empty cells
         return model.fit(curves)
     except ModelError:
         nothing = Fit.of({model.outputs[0].name: np.full(curves.count, np.nan)})

@@ -78,6 +78,12 @@ def test_an_end_before_t_star_has_no_value():
     assert np.isnan(at(result, 45, "dv")).all() and at(result, 45, "status") == [6, 6]
 
 
+def test_a_column_that_starts_late_has_no_value_at_an_early_end():
+    curves = NOISY.copy()
+    curves[:26, 1] = np.nan
+    assert np.isfinite(at(tracermap.pet(table(curves), **BLOOD), 45, "dv")).tolist() == [True, False]
+
+
 def test_a_mean_over_voxels_needs_half_of_them():
     source, labels = image([CLEAN[:, 0]] * 8), np.tile([1, 1, 1, 1, 2, 2, 2, 2], (4, 4, 1))
     mask = np.tile([1, 1, 1, 0, 0, 0, 0, 1], (4, 4, 1))
