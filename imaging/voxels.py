@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 import numpy as np
+from isal import igzip, isal_zlib
 
 from tracermap.imaging.errors import InputError, reading
 from tracermap.imaging.grid import Array
@@ -151,8 +152,6 @@ class GzipFile(Voxels):
 
     @contextmanager
     def _opened(self) -> Iterator[BinaryIO]:
-        from isal import igzip, isal_zlib
-
         with reading(self.raw.path, "gzip", EOFError, isal_zlib.error), igzip.open(self.raw.path) as file:
             yield file
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from isal import igzip
 
 from tracermap.imaging.errors import InputError, reading
 from tracermap.imaging.facts import Fact
@@ -143,8 +144,6 @@ def make_header(grid: Grid, frames: int, window: tuple[float, float]) -> Any:
 
 
 def write_nifti(path: Path, grid: Grid, voxels: Voxels, window: tuple[float, float]) -> None:
-    from isal import igzip
-
     header = make_header(grid, voxels.shape[0], window)
     header.set_slope_inter(1, 0)
     with path.open("wb") as raw:

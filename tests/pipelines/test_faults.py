@@ -68,7 +68,12 @@ def interrupted(words, function, call, number, scratch):
         "1MB",
     ]
     return subprocess.run(
-        list(map(str, command)), capture_output=True, text=True, check=False, env=os.environ | {"TMPDIR": str(scratch)}
+        list(map(str, command)),
+        capture_output=True,
+        text=True,
+        check=False,
+        env=os.environ | {"TMPDIR": str(scratch)},
+        timeout=300,
     )
 
 
