@@ -39,7 +39,11 @@ class Suvr(PetModel):
             raise ModelError("the reference region has no activity after t*. Choose another.", "reference")
 
     def fit(self, curves: Curves[Frames]) -> Fit:
-        return Fit.of({"suvr": project(self._window(curves.timing)[None] / self.reference_mean, curves.values)[0]})
+        frames, window = curves.timing, self._window(curves.timing)
+        reference = self.reference_mean
+        if len(frames) != len(self.reference.timing):  # the curve lacks frames, so the reference must lack them too
+            reference = float(window @ self.study.input.curve.means(frames))
+        return Fit.of({"suvr": project(window[None] / reference, curves.values)[0]})
 
     def predict(self, fit: Fit, curves: Curves[Frames]) -> Array:
         predicted = np.full(curves.values.shape, np.nan)

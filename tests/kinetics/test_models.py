@@ -68,3 +68,11 @@ def test_regional_deviations_match_the_scatter(method):
     table = studies.curve_table(np.random.default_rng(0).normal(exact, spread, (len(SECONDS), 150)), SECONDS)
     rows = tracermap.pet(table, blood=phantoms.blood_table(), method=method, nuclide="C-11").table
     assert 0.4 < np.median(studies.column(rows, "dv_sd")) / studies.column(rows, "dv").std() < 2
+
+
+def test_suvr_of_a_column_that_lacks_a_late_frame_is_against_the_same_frames():
+    reference = phantoms.frame_curves(np.array([[0.3, 0.15, 0, 1]]), SECONDS)
+    curves = reference * [1, 2]
+    curves[-1, 1] = np.nan
+    rows = tracermap.pet(studies.curve_table(curves, SECONDS), method="suvr", reference="r0", t_star="60min").table
+    assert rows[1]["suvr"] == pytest.approx(2, rel=1e-3)
