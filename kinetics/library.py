@@ -14,7 +14,7 @@ from tracermap.kinetics.core.frames import Frames
 from tracermap.kinetics.core.typical import means_by_area
 from tracermap.kinetics.derived import Derived
 from tracermap.kinetics.inputs.function import InputFunction, InputKind
-from tracermap.kinetics.inputs.vascular import Estimate, align_blood
+from tracermap.kinetics.inputs.vascular import Estimate, align_blood, left_to_data
 from tracermap.kinetics.regional import fit_regions, input_deviations
 from tracermap.kinetics.registry import PET_MODELS
 from tracermap.kinetics.study import PetModel, PetStudy
@@ -129,7 +129,8 @@ def fit(
             )
         elif delay or blood_volume:
             raise ModelError("delay and blood volume apply to blood, and the input is a reference region. Omit them.")
-        study = PetStudy([curves], input_function.delayed(shift), volume)
+        estimated = left_to_data(delay, blood_volume, by_default=model_class.corrects_blood)
+        study = PetStudy([curves], input_function.delayed(shift), volume, shift, estimated)
         model = model_class(study, **option_values(model_class, options))
         found = fit_regions(model, curves)[0]
         found = found.with_values(Derived(model, input_deviations(model)).derive(found.values))

@@ -1,5 +1,7 @@
 """Fits of regional curves, in which every value has a standard deviation and every curve its prediction."""
 
+from functools import partial
+
 import numpy as np
 
 from tracermap.kinetics.core.contract import Fit
@@ -41,5 +43,5 @@ def frame_noise(study: PetStudy, frames: Frames) -> FrameNoise:
 
 def _deviations(model: PetModel, curves: Curves[Frames], noise: FrameNoise, values: Values, names: list[str]) -> Values:
     sizes = np.outer(noise.pattern, noise.scale(curves.values))
-    found = resample(lambda noisy: model.fit(curves.with_values(noisy)).values, curves.values, sizes, values, names)
+    found = resample(partial(model.refit, curves), curves.values, sizes, values, names)
     return {f"{name}_sd": np.where(np.isfinite(values[name]), found[name], np.nan) for name in names}

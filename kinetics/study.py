@@ -1,6 +1,6 @@
 """What all curves of a PET study share, and the base of the models that are prepared from it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, ClassVar, Generic, TypeVar
@@ -13,9 +13,11 @@ from tracermap.kinetics.core.errors import ModelError
 from tracermap.kinetics.core.frames import Frames
 from tracermap.kinetics.core.typical import brightest, means_by_area
 from tracermap.kinetics.inputs.function import InputFunction, InputKind
+from tracermap.kinetics.inputs.vascular import shows_bolus
 
+Key = TypeVar("Key", bound=Hashable)
 Design = TypeVar("Design")
-_MOST_TIMINGS = 16
+_MOST_TIMINGS = 48
 
 
 @dataclass(frozen=True)
@@ -31,12 +33,56 @@ class PetStudy:
     input : InputFunction
         The input as it arrives in the tissue, that is with any delay applied.
     blood_volume : float
-        The share of blood in the tissue.
+        The share of blood in the study's mean curve.
+    delay : float
+        The minutes by which `input` has been delayed, which are those of the study's mean curve.
+    estimated : frozenset of {"delay", "blood_volume"}
+        Those of the two that were left to the data, so that a model may find them for each curve.
+    tracer : str
+        The tracer's name, where the scan states it.
     """
 
     sample: Sequence[Curves[Frames]]
     input: InputFunction
     blood_volume: float = 0.0
+    delay: float = 0.0
+    estimated: frozenset[str] = frozenset()
+    tracer: str = ""
+
+    @property
+    def measured(self) -> InputFunction:
+        """The input before its delay."""
+        return self.input.delayed(-self.delay)
+
+    def own_delay(self, frames: Frames) -> bool:
+        """Say whether each curve may have a delay of its own.
+
+        Parameters
+        ----------
+        frames : Frames
+            The curves' frames.
+
+        Returns
+        -------
+        bool
+            False if the delay was given, or the frames missed the bolus.
+        """
+        return "delay" in self.estimated and shows_bolus(frames)
+
+    def own_volume(self, frames: Frames) -> bool:
+        """Say whether each curve may have a blood volume of its own.
+
+        Parameters
+        ----------
+        frames : Frames
+            The curves' frames.
+
+        Returns
+        -------
+        bool
+            False if the blood volume was given, or the frames missed the bolus.
+        """
+        return "blood_volume" in self.estimated and shows_bolus(frames)
 
     @cached_property
     def typical(self) -> Curves[Frames]:
@@ -95,21 +141,21 @@ class PetStudy:
         return tissue * (1 - self.blood_volume) + self._vascular(frames)
 
     @cached_property
-    def _vascular(self) -> "PerTiming[Array]":
+    def _vascular(self) -> "PerTiming[Frames, Array]":
         return PerTiming(lambda frames: self.blood_volume * self.input.whole_blood.means(frames)[:, None])
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Workers on a cluster need what was derived from the sample, not the sample.
-        return PetStudy, ([self.typical], self.input, self.blood_volume)
+        return PetStudy, ([self.typical], self.input, self.blood_volume, self.delay, self.estimated, self.tracer)
 
 
-class PerTiming(Generic[Design]):
+class PerTiming(Generic[Key, Design]):
     """A function of the frames whose results are kept, because most images have only one timing."""
 
-    def __init__(self, build: Callable[[Frames], Design]) -> None:
-        self._build, self._kept = build, dict[Frames, Design]()
+    def __init__(self, build: Callable[[Key], Design]) -> None:
+        self._build, self._kept = build, dict[Key, Design]()
 
-    def __call__(self, frames: Frames) -> Design:
+    def __call__(self, frames: Key) -> Design:
         if (design := self._kept.get(frames)) is None:
             if len(self._kept) > _MOST_TIMINGS:
                 self._kept.clear()
@@ -178,3 +224,20 @@ class PetModel(Model[Frames]):
         """How many are fitted to each curve, for `aic`: by default the estimates, and a graphical plot's intercept."""
         estimates = sum(not quantity.name.endswith("_sd") for quantity in self.outputs)
         return estimates + (self.graphical and self.integrates_input)
+
+    def refit(self, curves: Curves[Frames], copies: Array) -> Mapping[str, Array]:
+        """Fit noisy copies of curves, for their deviations. A model may share work between a curve's copies.
+
+        Parameters
+        ----------
+        curves : Curves
+            The originals.
+        copies : ndarray, shape (frames, copies × curves)
+            The first copy of every curve, then the second, and so on.
+
+        Returns
+        -------
+        dict of str to ndarray
+            The values that `fit` would give the copies.
+        """
+        return self.fit(curves.with_values(copies)).values

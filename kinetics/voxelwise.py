@@ -5,6 +5,7 @@ response to noise in typical curves that retain the tracer as it does.
 """
 
 from dataclasses import dataclass
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
@@ -14,7 +15,7 @@ from tracermap.kinetics.core.curves import Array, Curves, VoxelCurves
 from tracermap.kinetics.core.frames import Frames
 from tracermap.kinetics.core.noise import FrameNoise
 from tracermap.kinetics.core.typical import brightest
-from tracermap.kinetics.core.uncertainty import Values, resample
+from tracermap.kinetics.core.uncertainty import resample
 from tracermap.kinetics.regional import frame_noise
 from tracermap.kinetics.study import PerTiming, PetModel
 
@@ -84,9 +85,7 @@ class WithDeviations(Model[Frames]):
         curves = np.column_stack([np.interp(frames.mid, typical.timing.mid, curve) for curve in typical.values.T])
         scales = np.fmax(self._scales, 1e-4 * np.abs(curves).max(axis=0))
 
-        def fit(values: Array) -> Values:
-            return self.model.fit(Curves(values, frames)).values
-
+        fit = partial(self.model.refit, Curves(curves, frames))
         exact, doubled, (area, late) = fit(curves), fit(2 * curves), areas @ curves
         spread = resample(fit, curves, np.outer(noise.pattern, scales), exact, self.lacking)
         of_shape = {n for n in self.lacking if np.nansum(np.abs(doubled[n])) < 1.5 * np.nansum(np.abs(exact[n]))}

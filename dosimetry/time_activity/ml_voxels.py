@@ -14,8 +14,8 @@ from tracermap.dosimetry.time_activity.study import Schedule, complete_voxel_par
 from tracermap.kinetics.core.compiled import project
 from tracermap.kinetics.core.curves import Array, VoxelCurves
 from tracermap.kinetics.core.errors import ModelError
-from tracermap.kinetics.core.mixture import Cells, ReducedCurves, best_mismatch, learn_weights
-from tracermap.kinetics.core.neighbours import CHANNELS, Pooling, noise_structure, steps_for
+from tracermap.kinetics.core.mixture import CHANNELS, Cells, ReducedCurves, best_mismatch, learn_weights
+from tracermap.kinetics.core.neighbours import Pooling, noise_structure, steps_for
 
 _GUIDES = 4
 _SAMPLE = 4000

@@ -1,7 +1,7 @@
 """What every model, PET or therapy, takes and returns. `tests/kinetics/test_contract.py` holds the PET ones to it."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Generic, Self
 
@@ -110,7 +110,7 @@ class Fit:
         """
         return replace(self, values={**self.values, **values})
 
-    def flag(self, where: Array, status: Status) -> Self:
+    def flag(self, where: Array, status: Status, keep: Collection[str] = ()) -> Self:
         """Give some curves a status.
 
         A status without a value makes the curves' values NaN, and the first such reason stands.
@@ -121,6 +121,8 @@ class Fit:
             The curves that get the status.
         status : Status
             The status.
+        keep : collection of str
+            The values that stand all the same, such as K1 where DV is not determined.
 
         Returns
         -------
@@ -132,8 +134,10 @@ class Fit:
         chosen = chosen[(now == Status.FITTED) | ((now >= Status.RATE_AT_BOUND) & (not status.has_value))]
         if not len(chosen):
             return self
-        values = self.values if status.has_value else {n: _filled(v, chosen, np.nan) for n, v in self.values.items()}
-        return replace(self, values=values, status=_filled(self.status, chosen, status))
+        lost = (
+            {} if status.has_value else {n: _filled(v, chosen, np.nan) for n, v in self.values.items() if n not in keep}
+        )
+        return replace(self, values={**self.values, **lost}, status=_filled(self.status, chosen, status))
 
     def require_positive(self, name: str) -> Self:
         """Mark the curves in which a value is not positive and finite as having no physical fit.

@@ -131,18 +131,19 @@ class Frames:
 
         Parameters
         ----------
-        curve : ndarray, shape (frames,)
+        curve : ndarray, shape (frames,) or (frames, curves)
             The decay-corrected activity.
 
         Returns
         -------
-        ndarray, shape (frames,)
+        ndarray, shaped like `curve`
             The variance, scaled to a median of 1. It is vast for a frame whose weight is 0.
         """
-        level = np.maximum(curve, 0.1 * np.max(curve)) if np.max(curve) > 0 else np.ones(len(self))
+        peak = np.max(curve, axis=0)
+        level = np.where(peak > 0, np.maximum(curve, 0.1 * peak), 1).T
         variance = level * np.exp(self.decay_rate * (self.mid - self.mid[0])) / self.duration
-        variance /= np.median(variance)
-        return np.asarray(variance if self.weight is None else np.where(self.weight > 0, variance, 1e6))
+        variance /= np.median(variance, axis=-1, keepdims=True)
+        return np.asarray(variance if self.weight is None else np.where(self.weight > 0, variance, 1e6)).T
 
     def fit_weights(self, curve: Array) -> Array:
         """Choose the weights for least squares: the user's own, or else those of counting noise.

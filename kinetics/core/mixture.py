@@ -13,8 +13,9 @@ import numpy as np
 
 from tracermap.kinetics.core.compiled import compiled, falloff
 from tracermap.kinetics.core.curves import Array
-from tracermap.kinetics.core.neighbours import CHANNELS
 
+CHANNELS = 8
+"""The most coordinates that a shape has."""
 TRAITS = 3
 """Further properties of a cell that are averaged along with the value."""
 _AXES = 3
@@ -62,19 +63,15 @@ class Posterior:
     misfit: Array
     """Chi-square of the nearest cell."""
 
-    def replaced(self, chosen: Array, other: "Posterior") -> Self:
-        """These results, with the other's at the indices `chosen`."""
-        merged = {name: values.copy() for name, values in vars(self).items()}
-        for name, values in merged.items():
-            values[..., chosen] = getattr(other, name)
-        return type(self)(**merged)
+    @classmethod
+    def empty(cls, count: int) -> Self:
+        rows = np.empty((3 + TRAITS, count), np.float32)
+        return cls(rows[0], rows[1], rows[2:-1], rows[-1])
 
-    def spread(self, chosen: Array) -> Self:
-        """These results at the true places of `chosen`, and NaN at the others."""
-        rows = np.full((3 + TRAITS, len(chosen)), np.nan, np.float32)
-        for row, values in zip(rows, (self.log_value, self.log_variance, *self.traits, self.misfit), strict=True):
-            row[chosen] = values
-        return type(self)(rows[0], rows[1], rows[2:-1], rows[-1])
+    def put(self, chosen: Array, other: "Posterior") -> None:
+        """Write the other's results at the indices `chosen`."""
+        for name, values in vars(self).items():
+            values[..., chosen] = getattr(other, name)
 
 
 @dataclass(frozen=True)

@@ -11,9 +11,11 @@ import numpy as np
 from tracermap.kinetics.core.compiled import compiled, falloff
 from tracermap.kinetics.core.curves import Array, Layout
 
-CHANNELS = 8
-"""Curves are pooled as this many coordinates, the strongest first. Only the first four judge likeness."""
+_JUDGES = 4
+"""Curves are pooled as coordinates, the strongest first. Only so many judge likeness."""
 _SIDE_WEIGHT = 0.75
+_CHANCE = 8.0
+"""Neighbours lie across an edge once they differ by this many times the variance that noise gives."""
 
 
 @dataclass(frozen=True)
@@ -32,13 +34,13 @@ class Pooling:
 
     def pool(self, coordinates: Array, variance: Array, layout: Layout) -> tuple[Array, Array]:
         """Pooled coordinates and their noise variance, for the layout's core."""
-        margin = max(self.steps)
+        margin, channels = max(self.steps), max(len(coordinates), _JUDGES)
         inside = np.pad(layout.mask, margin)
         place = np.flatnonzero(inside)
-        volume = np.zeros((CHANNELS + 2, inside.size), np.float32)
+        volume = np.zeros((channels + 2, inside.size), np.float32)
         for channel, values in zip(volume, coordinates, strict=False):
             channel[place] = values
-        volume[CHANNELS, place], volume[CHANNELS + 1, place] = variance, 1
+        volume[channels, place], volume[channels + 1, place] = variance, 1
         source = volume.reshape(-1, *inside.shape)
         target = np.zeros(source.shape, np.float32)
         first, last, _ = layout.core.indices(len(layout.mask))
@@ -46,11 +48,13 @@ class Pooling:
         for step, (shared, apart) in zip(self.steps, self._noise_by_pass(), strict=True):
             remaining -= step
             slices = max(first - remaining, 0) + margin, min(last + remaining, len(layout.mask)) + margin
-            settings = np.array([shared, apart, self.shape_tolerance**2, self.amplitude_tolerance**2], np.float32)
+            settings = np.array(
+                [shared, _CHANCE * apart, self.shape_tolerance**2, self.amplitude_tolerance**2], np.float32
+            )
             _pass(source, target, step, *slices, margin, settings)
             source, target = target, source
-        pooled = np.take(source.reshape(len(source), -1)[: CHANNELS + 1], place[layout.core_voxels], axis=1)
-        return pooled[: len(coordinates)], pooled[CHANNELS]
+        pooled = np.take(source.reshape(len(source), -1)[: channels + 1], place[layout.core_voxels], axis=1)
+        return pooled[: len(coordinates)], pooled[channels]
 
     def _noise_by_pass(self) -> list[tuple[float, float]]:
         """Per pass, the share of the noise that averaging cannot remove, and the share that neighbours differ by."""
@@ -101,14 +105,14 @@ def noise_structure(fields: list[tuple[Array, Layout]]) -> tuple[float, tuple[fl
 @compiled
 def _pass(source: Array, target: Array, step: int, first: int, last: int, margin: int, settings: Array) -> None:
     """One pass over a volume of coordinates, variance and presence. `margin` empty voxels surround it."""
-    one, tiny = np.float32(1), np.float32(1e-30)
+    one, tiny, channels = np.float32(1), np.float32(1e-30), len(source) - 2
     shared, apart, shape_tolerance, amplitude_tolerance = settings[0], settings[1], settings[2], settings[3]
     rows, width = source.shape[2], source.shape[3] - 2 * margin
-    total = np.empty((CHANNELS + 3, width), np.float32)
+    total = np.empty((channels + 3, width), np.float32)
     weight = np.empty(width, np.float32)
     for z in range(first, last):
         for y in range(margin, rows - margin):
-            present = source[CHANNELS + 1, z, y, margin:]
+            present = source[channels + 1, z, y, margin:]
             low, high = 0, width
             while low < high and present[low] == 0:
                 low += 1
@@ -117,18 +121,18 @@ def _pass(source: Array, target: Array, step: int, first: int, last: int, margin
             if low == high:
                 continue
             count, x = high - low, margin + low
-            for channel in range(CHANNELS + 3):
+            for channel in range(channels + 3):
                 for i in range(count):
                     total[channel, i] = 0
             a0, a1, a2, a3 = source[0, z, y, x:], source[1, z, y, x:], source[2, z, y, x:], source[3, z, y, x:]
-            own_noise = source[CHANNELS, z, y, x:]
+            own_noise = source[channels, z, y, x:]
             for offset in range(27):
                 dz, dy, dx = offset // 9 - 1, offset // 3 % 3 - 1, offset % 3 - 1
                 nz, ny, nx = z + dz * step, y + dy * step, x + dx * step
                 nearness = np.float32(_SIDE_WEIGHT ** (abs(dz) + abs(dy) + abs(dx)))
                 b0, b1 = source[0, nz, ny, nx:], source[1, nz, ny, nx:]
                 b2, b3 = source[2, nz, ny, nx:], source[3, nz, ny, nx:]
-                noise, there = source[CHANNELS, nz, ny, nx:], source[CHANNELS + 1, nz, ny, nx:]
+                noise, there = source[channels, nz, ny, nx:], source[channels + 1, nz, ny, nx:]
                 for i in range(count):
                     d0, d1, d2, d3 = a0[i] - b0[i], a1[i] - b1[i], a2[i] - b2[i], a3[i] - b3[i]
                     s0, s1, s2, s3 = a0[i] + b0[i], a1[i] + b1[i], a2[i] + b2[i], a3[i] + b3[i]
@@ -136,23 +140,23 @@ def _pass(source: Array, target: Array, step: int, first: int, last: int, margin
                     along = d0 * s0 + d1 * s1 + d2 * s2 + d3 * s3
                     along *= along / size
                     across = max(d0 * d0 + d1 * d1 + d2 * d2 + d3 * d3 - along, np.float32(0))
-                    chance = np.float32(8) * apart * (own_noise[i] + noise[i]) + tiny
+                    chance = apart * (own_noise[i] + noise[i]) + tiny
                     size *= np.float32(0.25)
                     misfit = across / (chance + shape_tolerance * size) + along / (chance + amplitude_tolerance * size)
                     weight[i] = nearness * there[i] * falloff(min(misfit * misfit, np.float32(25)))
-                for channel in range(CHANNELS + 2):
+                for channel in range(channels + 2):
                     values = source[channel, nz, ny, nx:]
                     for i in range(count):
                         total[channel, i] += weight[i] * values[i]
                 for i in range(count):
-                    total[CHANNELS + 2, i] += weight[i] * weight[i]
+                    total[channels + 2, i] += weight[i] * weight[i]
             for i in range(count):
-                weight[i] = present[low + i] / (total[CHANNELS + 1, i] + tiny)
-            for channel in range(CHANNELS + 2):
+                weight[i] = present[low + i] / (total[channels + 1, i] + tiny)
+            for channel in range(channels + 2):
                 values = target[channel, z, y, x:]
                 for i in range(count):
                     values[i] = total[channel, i] * weight[i]
-            values, there = target[CHANNELS, z, y, x:], target[CHANNELS + 1, z, y, x:]
+            values, there = target[channels, z, y, x:], target[channels + 1, z, y, x:]
             for i in range(count):
-                values[i] *= shared + (one - shared) * total[CHANNELS + 2, i] * weight[i] * weight[i]
+                values[i] *= shared + (one - shared) * total[channels + 2, i] * weight[i] * weight[i]
                 there[i] = present[low + i]

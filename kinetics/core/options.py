@@ -27,6 +27,8 @@ class ModelOption:
         Words that may stand in place of a number, each with the value that the model receives for it.
     positive : bool
         Whether a number must be above zero.
+    assigns : dict of str to str
+        For an option that is repeated as NAME=VALUE, each name's units. The model receives (name, number) pairs.
     """
 
     name: str
@@ -37,6 +39,7 @@ class ModelOption:
     kind: type = float
     words: Mapping[str, Any] = field(default_factory=dict)
     positive: bool = True
+    assigns: Mapping[str, str] = field(default_factory=dict)
 
 
 T_STAR = ModelOption(

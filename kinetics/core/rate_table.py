@@ -7,6 +7,9 @@ from scipy.interpolate import CubicSpline
 
 from tracermap.kinetics.core.curves import Array
 
+RATES = np.geomspace(2e-4, 8, 72)
+"""Where tissue curves are tabulated, per minute. They reach past every rate that a scan can show."""
+
 CurveAtRate = Callable[[Array], Array]
 """From logarithms of rates, in any shape, to their curves along one more axis."""
 

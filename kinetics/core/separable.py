@@ -129,7 +129,7 @@ def _amplitudes(form: int, uu: float, uv: float, vv: float, uy: float, vy: float
 
 
 @compiled
-def _cubic(bases: Array, position: float, point: int) -> tuple[float, float]:
+def cubic(bases: Array, position: float, point: int) -> tuple[float, float]:
     """A basis and its slope between nodes."""
     node = int(position)
     t = position - node
@@ -143,13 +143,13 @@ def _evaluate(form: int, bases: Array, y: Array, w: Array, slow: float, fast: fl
     """Residual, amplitudes, and the gradient and Gauss-Newton matrix for the rates with the amplitudes eliminated."""
     yy = uu = uv = vv = uy = vy = up = uq = vp = vq = pp = pq = qq = py = qy = v = q = 0.0
     for point in range(len(y)):
-        u, p = _cubic(bases, slow, point)
+        u, p = cubic(bases, slow, point)
         weight, value = w[point], y[point]
         yy += weight * value * value
         uu, uy, up = uu + weight * u * u, uy + weight * u * value, up + weight * u * p
         pp, py = pp + weight * p * p, py + weight * p * value
         if form:
-            v, q = _cubic(bases, fast, point)
+            v, q = cubic(bases, fast, point)
             vv, vy, vq = vv + weight * v * v, vy + weight * v * value, vq + weight * v * q
             uv, uq, vp = uv + weight * u * v, uq + weight * u * q, vp + weight * v * p
             pq, qq, qy = pq + weight * p * q, qq + weight * q * q, qy + weight * q * value

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tracermap.kinetics.core.curves import Array, Curves
+from tracermap.kinetics.core.curves import Array, Curves, VoxelCurves
 from tracermap.kinetics.core.frames import Frames
 
 _FEW_CURVES = 16
@@ -20,6 +20,20 @@ def means_by_area(curves: Curves[Frames]) -> Curves[Frames]:
     """Means of curves of like size. Area hardly depends on any one frame's noise, so the means are unbiased."""
     area = curves.timing.duration @ curves.values
     return _group_means(curves, area, area, 4)
+
+
+def means_by_activity(curves: Curves[Frames]) -> tuple[Curves[Frames], Array]:
+    """Curves that span the study from its dimmest tissue to its hottest, and how many curves each stands for."""
+    area = np.maximum(curves.timing.duration @ curves.values, 0)
+    ranked = np.argsort(area)
+    if isinstance(curves, VoxelCurves):
+        # Each group of voxels holds the same activity.
+        share = np.cumsum(area[ranked]) / area.sum()
+        groups = [each for each in np.split(ranked, np.searchsorted(share, np.arange(1, 12) / 12)) if len(each)]
+    else:
+        groups = list(np.unique(ranked[np.linspace(0, curves.count - 1, 32).round().astype(int)])[:, None])
+    means = [curves.values[:, group].mean(axis=1, dtype=float) for group in groups]
+    return Curves(np.column_stack(means), curves.timing), np.array([len(group) for group in groups])
 
 
 def means_by_retention(curves: Curves[Frames]) -> Curves[Frames]:

@@ -6,6 +6,7 @@ from typing import Self
 import numpy as np
 from scipy.interpolate import PchipInterpolator
 
+from tracermap.kinetics.core.compiled import compiled
 from tracermap.kinetics.core.curves import Array
 from tracermap.kinetics.core.frames import Frames
 
@@ -142,15 +143,11 @@ class Curve:
         time, left, right = self._segments(edges)
         step = np.diff(time)[:, None]
         x = step * rates
-        flat = -np.expm1(-x) / x
+        lost = -np.expm1(-x)
+        flat, kept = lost / x, 1 - lost
         ramp = np.where(x < 1e-4, 0.5 - x / 6, (1 - flat) / x)
         gained = step * (left[:, None] * flat + (right - left)[:, None] * ramp)
-        at_edges, state, first = np.zeros((len(edges), len(rates))), np.zeros(len(rates)), 0
-        for index, last in enumerate(np.searchsorted(time, edges)):
-            ages = time[last] - time[first : last + 1]
-            decay = np.exp(-ages[:, None] * rates)
-            state = at_edges[index] = state * decay[0] + np.sum(gained[first:last] * decay[1:], axis=0)
-            first = last
+        at_edges = _accumulated(gained, kept)[np.searchsorted(time, edges)]
         # The convolution E obeys E' = curve - rate E, so its frame mean follows from its values at the edges.
         change = at_edges[np.searchsorted(edges, frames.end)] - at_edges[np.searchsorted(edges, frames.start)]
         return np.asarray((self.means(frames)[:, None] - change / frames.duration[:, None]) / rates)
@@ -168,6 +165,16 @@ class Curve:
         area = np.r_[0, np.cumsum(step * (left + right) / 2)]
         second = np.r_[0, np.cumsum(step * area[:-1] + step**2 * (2 * left + right) / 6)]
         return time, area, second
+
+
+@compiled
+def _accumulated(gained: Array, kept: Array) -> Array:
+    """The convolutions at each knot, from what they gain and the share that they keep in each segment."""
+    state = np.zeros((len(gained) + 1, gained.shape[1]))
+    for segment in range(len(gained)):
+        for rate in range(gained.shape[1]):
+            state[segment + 1, rate] = state[segment, rate] * kept[segment, rate] + gained[segment, rate]
+    return state
 
 
 def _mean_rate(time: Array, total: Array, frames: Frames) -> Array:

@@ -13,17 +13,28 @@ from tracermap.kinetics.inputs.function import InputFunction
 Estimate = float | Literal["auto"]
 """A value, or the word that leaves it to the data."""
 
-_LONGEST_DELAY = 1.05
+LONGEST_DELAY = 1.05
 """Minutes. Blood does not take longer than this from one artery to another."""
 _RATES = np.geomspace(0.001, 1.5, 36)
 _DELAYS = np.arange(-60, 61, 6) / 60
-_DELAY_SD = 20 / 60
-_VOLUME, _VOLUME_SD = 0.045, 0.012
+DELAY_SD = 20 / 60
+USUAL_VOLUME, USUAL_VOLUME_SD = 0.045, 0.012
 """Brain tissue's usual blood volume. It decides only where the curves are too noisy to."""
 
 
 class ScaleError(ModelError):
     """Tissue and blood are not in the same units."""
+
+
+def shows_bolus(frames: Frames) -> bool:
+    """Whether the scan saw the first pass, which is all that tells of delay and blood volume."""
+    return bool(np.sum(frames.start < 4) >= 3)
+
+
+def left_to_data(delay: Estimate | None, volume: Estimate | None, *, by_default: bool) -> frozenset[str]:
+    """The names of those that `align_blood` estimates."""
+    wanted = {"delay": delay, "blood_volume": volume}
+    return frozenset(name for name, value in wanted.items() if value == "auto" or (value is None and by_default))
 
 
 def align_blood(
@@ -33,17 +44,13 @@ def align_blood(
     if delay in (None, "auto"):
         _check_clocks(typical, blood)
     _check_scale(typical, blood)
-
-    def fixed(wanted: Estimate | None) -> float | None:
-        if wanted is None:
-            return None if by_default else 0.0
-        return None if wanted == "auto" else wanted
-
-    given_delay, given_volume = fixed(delay), fixed(volume)
+    estimated = left_to_data(delay, volume, by_default=by_default)
+    given_delay = None if "delay" in estimated else float(delay or 0)
+    given_volume = None if "blood_volume" in estimated else float(volume or 0)
     if given_delay is not None and given_volume is not None:
         return given_delay, given_volume
     found = _estimate(typical, blood, given_delay, given_volume)
-    if given_delay is None and abs(found[0]) > _LONGEST_DELAY:
+    if given_delay is None and abs(found[0]) > LONGEST_DELAY:
         raise ModelError(
             f"blood and tissue rise over {abs(found[0]) * 60:.0f} s apart, so their clocks disagree. "
             "Check the injection time, or give the delay.",
@@ -57,8 +64,8 @@ def _estimate(
 ) -> tuple[float, float]:
     """Fill in whichever is None by fitting the mean curve with a non-negative sum of exponentials plus blood."""
     frames, curve = typical.timing, typical.values.mean(axis=1)
-    if np.sum(frames.start < 4) < 3:  # the scan missed the bolus, which is all that shows either
-        return delay or 0.0, _VOLUME if volume is None else volume
+    if not shows_bolus(frames):
+        return delay or 0.0, USUAL_VOLUME if volume is None else volume
     scale = 1 / np.sqrt(frames.variance(curve)) / np.abs(curve).max()
     freedom = max(len(frames) - 7, 2)
 
@@ -69,7 +76,7 @@ def _estimate(
         vessels, target = arrived.whole_blood.means(frames) * scale, curve * scale
         share = _volume(tissue, vessels, target, freedom) if volume is None else volume
         residual = nnls(tissue, target - share * vessels, maxiter=2000)[1]
-        surprise = (shift / _DELAY_SD) ** 2 + (volume is None) * _volume_surprise(share)
+        surprise = (shift / DELAY_SD) ** 2 + (volume is None) * _volume_surprise(share)
         return float(freedom * np.log(residual**2 + 1e-30) + surprise), share
 
     if delay is None:
@@ -81,7 +88,7 @@ def _estimate(
 
 def _volume_surprise(share: float) -> float:
     """Minus twice the log of a prior with long tails, so that a well-perfused organ can still show itself."""
-    return float(5 * np.log1p(((share - _VOLUME) / _VOLUME_SD) ** 2 / 4))
+    return float(5 * np.log1p(((share - USUAL_VOLUME) / USUAL_VOLUME_SD) ** 2 / 4))
 
 
 def _volume(tissue: Array, vessels: Array, target: Array, freedom: int) -> float:

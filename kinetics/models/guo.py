@@ -72,6 +72,7 @@ class Guo(PetModel):
     citation = CITATION
     options = (T_STAR,)
     graphical = True
+    parameter_count = 4
 
     def __init__(self, study: PetStudy, *, t_star: float | None = None) -> None:
         super().__init__(study)

@@ -76,6 +76,7 @@ class Srtm2(_ReferenceTissue):
     citation = "Wu Y, Carson RE. J Cereb Blood Flow Metab 2002;22:1440-1452."
     bids_name = "SRTM2"
     options = (K2_REF,)
+    parameter_count = 2
 
     def __init__(self, study: PetStudy, *, k2_ref: float | None = None) -> None:
         super().__init__(study)

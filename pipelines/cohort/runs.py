@@ -21,11 +21,11 @@ _MEASURES = {
     "bpnd": "BPND",
     "k1": "K1",
     "ki": "Ki",
+    "vb": "vB",
     "r1": "R1",
     "suvr": "SUVR",
     "dv_fp": "VTfP",
     "mrglu": "MRglu",
-    "vb": "vB",
 }
 _ENDINGS = {"regions.tsv": "kinpar.tsv", "input.tsv": "bloodproc.tsv", "status.nii.gz": "desc-status_dseg.nii.gz"}
 

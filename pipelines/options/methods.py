@@ -39,6 +39,9 @@ def load_model(models: Registry, name: str, source: str) -> Any:
 
 
 def as_option(declared: ModelOption, heading: str = HEADING) -> Option:
+    if declared.assigns:
+        parse = parsers.assignment(declared.assigns, positive=declared.positive)
+        return Option(declared.help, parse, None, "NAME=VALUE", heading, repeatable=True)
     placeholder = "" if declared.kind is bool else "|".join(declared.words) if declared.kind is str else "VALUE"
     return Option(declared.help, _parser(declared), _written_default(declared), placeholder, heading)
 

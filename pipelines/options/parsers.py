@@ -62,6 +62,20 @@ def in_units(units: str, *, positive: bool = True) -> Parser:
     return lambda value, source: quantity(text(value, source), units, source, positive=positive)
 
 
+def assignment(units: Mapping[str, str], *, positive: bool) -> Parser:
+    """NAME=VALUE, where each name has its own units."""
+
+    def parse(value: Any, source: str) -> tuple[str, float]:
+        name, equals, amount = (part.strip() for part in text(value, source).partition("="))
+        if not equals or name.lower() not in units:
+            raise InputError(
+                source, f"{value!r} is not NAME=VALUE with one of the names {', '.join(units)}. Correct it."
+            )
+        return name.lower(), quantity(amount, units[name.lower()], source, positive=positive)
+
+    return parse
+
+
 def or_words(words: Mapping[str, Any], otherwise: Parser) -> Parser:
     def parse(value: Any, source: str) -> Any:
         word = str(value).lower()

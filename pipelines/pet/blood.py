@@ -61,7 +61,9 @@ def blood_input(options: BloodOptions, curves: PetCurves, model: type[PetModel],
     origins: dict[object, str] = {None: by_default, "auto": "estimated"}
     record.set("delay", f"{delay * 60:.1f}s", origins.get(options.delay, "given"))
     record.set("blood_volume", round(volume, 4), origins.get(options.blood_volume, "given"))
-    record.step(f"The input was delayed by {delay * 60:.1f} s, and blood made up {volume:.1%} of the tissue.")
+    record.step(
+        f"For the study's mean curve, the input's delay was {delay * 60:.1f} s and the blood volume {volume:.1%}."
+    )
     settings = {
         "delay": Setting(round(delay * 60, 1), "s", "delay"),
         "blood_volume": Setting(round(volume, 4), "", "blood volume"),

@@ -15,6 +15,7 @@ from tracermap.kinetics.core.status import Status
 from tracermap.kinetics.derived import Derived, ReferenceVolume
 from tracermap.kinetics.inputs.function import InputKind
 from tracermap.kinetics.inputs.reference import reference_input
+from tracermap.kinetics.inputs.vascular import left_to_data
 from tracermap.kinetics.models.graphical import Logan
 from tracermap.kinetics.regional import fit_regions, input_deviations
 from tracermap.kinetics.study import PetModel, PetStudy
@@ -70,14 +71,17 @@ def fit_study(curves: PetCurves, kind: InputKind, blood: BloodOptions, method: M
             given = blood_input(blood, curves, method.model, record)
         else:
             given = StudyInput(reference)
-        study = PetStudy(curves.sample, given.measured.delayed(given.delay), given.blood_volume)
+        estimated = left_to_data(blood.delay, blood.blood_volume, by_default=method.model.corrects_blood)
+        arrived = given.measured.delayed(given.delay)
+        study = PetStudy(curves.sample, arrived, given.blood_volume, given.delay, estimated, curves.tracer)
         model: PetModel = method.model(study, **method.options)
         note_model(record, model, method)
         record.note(model=model.bids_name)
         fitted = [_fit_if_possible(model, group.curves) for group in curves.groups]
         volume = _reference_volume(model, region, record) if region and kind is InputKind.PLASMA else None
+        input_sd = input_deviations(model)
     multiples = wanted_multiples(blood, model, [fit for fit, _ in fitted], record) if kind is InputKind.PLASMA else ()
-    derived = Derived(model, input_deviations(model), volume, multiples)
+    derived = Derived(model, input_sd, volume, multiples)
     return FittedStudy(curves, given, model, derived, [fit for fit, _ in fitted], [each for _, each in fitted])
 
 

@@ -56,8 +56,7 @@ def region_estimates(fitted: FittedStudy) -> tuple[dict[str, Array], Array]:
         status[group.rows] = np.where(status[group.rows], status[group.rows], fit.status)
         for name, values in fit.values.items():
             totals.setdefault(name, np.zeros(len(voxels)))[group.rows] += values * group.voxels
-    has_value = np.array([Status(code).has_value for code in status.tolist()])
-    return {name: np.where(has_value, total / voxels, np.nan) for name, total in totals.items()}, status
+    return {name: total / np.where(voxels, voxels, np.nan) for name, total in totals.items()}, status
 
 
 def _voxel_counts(curves: PetCurves) -> Array:

@@ -21,7 +21,7 @@ def mapped(head, **options):
     )
 
 
-@pytest.mark.parametrize(("minutes", "rmse", "bias", "lesion"), [(90, 9.5, 3, 10), (70, 13, 4, 12)])
+@pytest.mark.parametrize(("minutes", "rmse", "bias", "lesion"), [(90, 4.5, 2, 8), (70, 5.5, 3, 10)])
 def test_dv_at_voxel_noise(minutes, rmse, bias, lesion):
     head = phantoms.head(SHAPE, seed=minutes, minutes=minutes)
     found = studies.score(head, mapped(head), "dv")
@@ -33,7 +33,7 @@ def test_dvr_without_blood():
     head = phantoms.head(SHAPE, seed=3)
     reference = studies.cerebellum(head)
     found = studies.score(head, mapped(head, reference=reference), "dvr", head.truth / head.truth[reference].mean())
-    assert found["rmse"] <= 12 and found["regional bias"] <= 6 and abs(found["lesion bias"]) <= 15
+    assert found["rmse"] <= 6 and found["regional bias"] <= 4.5 and abs(found["lesion bias"]) <= 10
 
 
 @pytest.mark.parametrize(
@@ -60,12 +60,14 @@ def test_maps_do_not_depend_on_chunks_or_workers(head):
 @pytest.mark.parametrize(
     ("rates", "minutes"), [([0.1, 0.15, 0.08, 0], 90), (BRAIN[3], 10)], ids=["irreversible", "short"]
 )
-def test_an_undetermined_dv_gets_a_status_and_no_number(rates, minutes):
+def test_an_undetermined_dv_gets_a_status_and_no_number_but_keeps_its_k1(rates, minutes):
     seconds = studies.frame_seconds(minutes)
     curves = phantoms.frame_curves(np.array([rates]), seconds, 0, 0.04)
     curves *= np.random.default_rng(0).normal(1, 0.02, curves.shape)
-    row = tracermap.pet(studies.curve_table(curves, seconds), blood=phantoms.blood_table()).table[0]
+    table = studies.curve_table(curves, seconds)
+    row = tracermap.pet(table, blood=phantoms.blood_table(), binding="reversible").table[0]
     assert row["status"] == Status.UNDETERMINED and np.isnan(row["dv"])
+    assert row["k1"] == pytest.approx(rates[0], rel=0.06)
 
 
 def test_an_irreversible_tracer_gets_no_dvr():

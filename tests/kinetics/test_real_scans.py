@@ -72,3 +72,13 @@ def test_mislabelled_blood_is_refused_until_its_units_are_given(data):
     with pytest.raises(tracermap.InputError, match="--blood-units"):
         real.mc1(data, "sub-01_ses-blocked")
     assert 1 < np.nanmedian(studies.column(real.mc1(data, "sub-01_ses-blocked", blood_units="kBq/mL").table, "dv")) < 4
+
+
+@pytest.mark.parametrize("person", ["sub-000", "sub-002", "sub-005"])
+def test_total_body_fdg_is_recognised_and_matches_the_authors_patlak(data, person):
+    folder = data / "fdg-total-body"
+    result = tracermap.pet(folder / f"{person}_tacs.tsv", blood=folder / f"{person}_aorta.tsv", plasma_ratio=1)
+    rows = {row["region"]: row for row in result.table}
+    slopes = {(row["Subject"], row["region"]): row["slope"] for row in studies.read_rows(folder / "authors_patlak.tsv")}
+    assert rows["Gray matter"]["ki"] == pytest.approx(float(slopes[person, "Gray matter"]), rel=0.16)
+    assert np.isnan(rows["Gray matter"].get("dv", np.nan)) and rows["Lungs"]["k1"] < 0.06

@@ -1,21 +1,21 @@
-"""All that the pooled model learns from a study. Each estimate changes the coordinates in which the next is made."""
+"""All that the pooled model learns from an image. Each estimate changes the coordinates in which the next is made."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 import numpy as np
 
-from tracermap.kinetics.core.curves import voxel_patches
-from tracermap.kinetics.core.mixture import Cells
-from tracermap.kinetics.inputs.function import InputKind
+from tracermap.kinetics.core.curves import Array
+from tracermap.kinetics.core.frames import Frames
+from tracermap.kinetics.core.mixture import Cells, ReducedCurves
+from tracermap.kinetics.core.neighbourhood import Basis
 from tracermap.kinetics.models.pooled.prior import ShapePrior, estimate_mismatch, learn_prior
-from tracermap.kinetics.models.pooled.projection import Projection
-from tracermap.kinetics.models.pooled.reference import fit_reference, smoothed, usual_reference
-from tracermap.kinetics.models.pooled.sample import Neighbourhood, Sample, pooled_noise_variance, sample_regions
-from tracermap.kinetics.models.pooled.settings import PooledSettings, SampleSettings
+from tracermap.kinetics.models.pooled.projection import Arrived, Projection
+from tracermap.kinetics.models.pooled.reference import fit_reference
+from tracermap.kinetics.models.pooled.sample import Sample, random_subset
+from tracermap.kinetics.models.pooled.settings import PooledSettings
 from tracermap.kinetics.models.pooled.shapes import ShapeGrid
-from tracermap.kinetics.models.pooled.tissue import FromPlasma, FromReference
+from tracermap.kinetics.models.pooled.tissue import FromReference, Tissue, basis_for
 from tracermap.kinetics.study import PerTiming, PetStudy
 
 
@@ -24,58 +24,57 @@ class Calibration:
     projection: Projection
     prior: ShapePrior
     mismatch: float
-    least_mismatch: float
-    """What even an ideal study of this kind would have."""
-    neighbourhood: Neighbourhood | None
-    """How voxels are pooled, for a study that has them."""
+    plain: Projection
+    """Without allowance for drift, so that its first coordinates are the shapes that noise hides least."""
+
+    def sharpened(self, frames: Frames) -> Array:
+        return self.plain.axes(Arrived(frames)).signal[1 : 1 + self.plain.settings.sharpened]
 
     @cached_property
-    def common_cells(self) -> PerTiming[Cells]:
+    def common_cells(self) -> PerTiming[Arrived, Cells]:
         return PerTiming(partial(self.projection.cells, self.prior.common))
 
     @cached_property
-    def every_cell(self) -> PerTiming[Cells]:
+    def every_cell(self) -> PerTiming[Arrived, Cells]:
         return PerTiming(partial(self.projection.cells, self.prior.every))
 
 
-def calibrate(study: PetStudy, settings: PooledSettings) -> Calibration:
-    rough = _first_projection(study, settings)
-    if patches := voxel_patches(study.sample):
-        variance = pooled_noise_variance(rough, settings.voxels, settings.voxel_noise_axes)
-        projection = replace(rough, noise_variance=variance)
-        neighbourhood = Neighbourhood.of(patches, projection)
-        return _learn(projection, partial(neighbourhood.sample, patches), settings.voxels, neighbourhood)
-    projection = replace(rough, noise_variance=pooled_noise_variance(rough, settings.regions, np.inf))
-    return _learn(projection, sample_regions, settings.regions, None)
+def first_projection(
+    study: PetStudy, tissue: Tissue, basis: PerTiming[Frames, Basis], sample: Sample, settings: PooledSettings
+) -> Projection:
+    """For the sample's noise and, without blood, with the reference's own kinetics fitted to it."""
+    group, curves = max(sample, key=lambda part: len(part[1]))
+    variance = max(np.median(curves.variance), (settings.least_noise * np.median(curves.size)) ** 2 / len(group.frames))
+    projection = Projection(study, tissue, basis, settings, float(variance))
+    if not isinstance(tissue, FromReference):
+        return projection
+    return replace(projection, tissue=fit_reference(projection, tissue, group, projection.reduce(group, curves)))
 
 
-def _first_projection(study: PetStudy, settings: PooledSettings) -> Projection:
-    if study.input.kind is InputKind.PLASMA:
-        return Projection(study, FromPlasma(study.input, settings.ideal_mismatch_plasma), settings)
-    reference = smoothed(study.input, settings)
-    return Projection(replace(study, input=reference), usual_reference(reference, settings), settings)
-
-
-def _learn(
-    projection: Projection,
-    draw: Callable[[Projection], Sample],
-    limits: SampleSettings,
-    neighbourhood: Neighbourhood | None,
-) -> Calibration:
-    settings, sample = projection.settings, draw(projection)
-    if isinstance(projection.tissue, FromReference):
-        frames, curves = max(sample, key=lambda part: len(part[1]))
-        projection = replace(projection, tissue=fit_reference(projection, frames, curves))
-        sample = draw(projection)
+def calibrate(projection: Projection, sample: Sample) -> Calibration:
+    settings, plain = projection.settings, projection
+    projection = replace(plain, input_error=settings.input_drift * plain.study.input.relative_sd.get("dv", 0.0))
     grid = ShapeGrid.broad(settings)
-    mismatch = estimate_mismatch(projection, sample, grid, limits)
-    ideal = settings.ideal_margin * projection.tissue.ideal_mismatch
+    parts = _with_cells(projection, sample, grid)
+    mismatch, ideal = estimate_mismatch(parts, grid, settings), settings.ideal_margin * projection.tissue.ideal_mismatch
     if mismatch > ideal:
         # Much of the error is a smooth drift. With that allowed for in the coordinates, the rest is measured again.
         projection = replace(projection, model_error=float(np.sqrt(mismatch**2 - ideal**2)))
-        sample = draw(projection)
-        remaining = estimate_mismatch(projection, sample, grid, limits)
+        parts = _with_cells(projection, sample, grid)
+        remaining = estimate_mismatch(parts, grid, settings)
         mismatch = remaining + min(remaining, 2 * projection.model_error)
-    least = max(limits.least_mismatch, projection.tissue.least_mismatch)
-    mismatch = max(mismatch, least)
-    return Calibration(projection, learn_prior(projection, sample, mismatch, limits), mismatch, least, neighbourhood)
+    mismatch = max(mismatch, projection.tissue.least_mismatch)
+    return Calibration(projection, learn_prior(projection, parts, grid, mismatch), mismatch, plain)
+
+
+def _with_cells(projection: Projection, sample: Sample, grid: ShapeGrid) -> list[tuple[Cells, ReducedCurves]]:
+    return [(projection.cells(grid, group), projection.reduce(group, curves)) for group, curves in sample]
+
+
+def reference_for_table(study: PetStudy, usual: Tissue, settings: PooledSettings) -> Tissue:
+    """The reference's own kinetics, fitted to a table's curves."""
+    precise = replace(settings, least_noise=settings.least_table_noise)
+    basis, curves = PerTiming(partial(basis_for, study, usual)), study.sample[0]
+    reduced = basis(curves.timing).reduce(curves.values)[0]
+    [(frames, some)] = random_subset([curves.timing], [reduced], [reduced.coordinates[0] > 0], settings.sample_size)
+    return first_projection(study, usual, basis, [(Arrived(frames), some)], precise).tissue

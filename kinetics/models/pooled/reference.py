@@ -3,15 +3,15 @@
 import numpy as np
 
 from tracermap.kinetics.core.curves import Array
-from tracermap.kinetics.core.frames import Frames
 from tracermap.kinetics.core.mixture import ReducedCurves
-from tracermap.kinetics.core.rate_table import interpolate_rates
+from tracermap.kinetics.core.rate_table import RATES, interpolate_rates
 from tracermap.kinetics.core.separable import Form, rate_grid, solve
+from tracermap.kinetics.inputs.curve import Curve
 from tracermap.kinetics.inputs.function import InputFunction
 from tracermap.kinetics.inputs.reference import reference_input
-from tracermap.kinetics.models.pooled.projection import Projection
+from tracermap.kinetics.models.pooled.projection import Arrived, Projection
 from tracermap.kinetics.models.pooled.settings import PooledSettings
-from tracermap.kinetics.models.pooled.tissue import RATES, FromReference, curves_from_reference
+from tracermap.kinetics.models.pooled.tissue import FromReference, curves_from_reference
 
 _CANDIDATES = 256
 _FEW_CURVES, _GROUPS = 16, 12
@@ -41,11 +41,11 @@ def usual_reference(reference: InputFunction, settings: PooledSettings) -> FromR
     return FromReference(reference, _as_shape(settings.reference_two_tissue), 0.0, settings)
 
 
-def fit_reference(projection: Projection, frames: Frames, sample: ReducedCurves) -> FromReference:
+def fit_reference(projection: Projection, usual: FromReference, group: Arrived, sample: ReducedCurves) -> FromReference:
     """The reference shape that gives the sample the DVRs that it has on average over all likely shapes."""
-    settings, reference = projection.settings, projection.study.input
+    settings, reference = projection.settings, usual.input
     candidates = _candidates(settings)
-    misfit, log_dvr = _fits(candidates, projection, frames, _group_means(sample.coordinates))
+    misfit, log_dvr = _fits(candidates, projection, reference.curve, group, _group_means(sample.coordinates))
     scatter = misfit + settings.reference_least_scatter**2
     same_input = scatter.min(axis=0) <= settings.other_input_misfit * np.median(scatter.min(axis=0))
     scatter, log_dvr = scatter[:, same_input].mean(axis=1), log_dvr[:, same_input]
@@ -69,9 +69,11 @@ def _group_means(coordinates: Array) -> Array:
     return np.column_stack([coordinates[:, group].mean(axis=1) for group in groups])
 
 
-def _fits(candidates: Array, projection: Projection, frames: Frames, curves: Array) -> tuple[Array, Array]:
+def _fits(
+    candidates: Array, projection: Projection, reference: Curve, group: Arrived, curves: Array
+) -> tuple[Array, Array]:
     """The relative misfit and ln DVR of two-tissue fits, both shaped (candidates, curves)."""
-    signal, reference = projection.axes(frames).signal, projection.study.input.curve
+    frames, signal = group.frames, projection.axes(group).signal @ projection.basis(group.frames).signal
     own, convolved = signal @ reference.means(frames), signal @ reference.convolved(RATES, frames)
     rates, at_rate = rate_grid(*projection.settings.reference_rates), interpolate_rates(convolved, RATES)
     size, misfit, log_dvr = np.sum(curves**2, axis=0), [], []

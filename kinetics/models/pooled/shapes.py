@@ -32,7 +32,7 @@ class ShapeGrid:
         limits = [np.log(settings.slow_rates), np.log(settings.fast_rates), np.array(settings.share_logits)]
         axes = [np.arange(low, high, step) for (low, high), step in zip(limits, settings.grid_steps, strict=True)]
         centre = np.stack(np.meshgrid(*axes, indexing="ij"), axis=-1).reshape(-1, 3)
-        weight = _broad_density(centre, settings)
+        weight = broad_density(centre, settings)
         keep = weight > settings.least_density * weight.max()
         return cls(centre[keep], np.tile(settings.grid_steps, (keep.sum(), 1)), weight[keep] / weight[keep].sum())
 
@@ -45,21 +45,6 @@ class ShapeGrid:
     def weighted(self, weight: Array) -> Self:
         return type(self)(self.centre, self.width, weight / weight.sum())
 
-    def split(self, chosen: Array) -> Self:
-        """The same distribution, with each chosen cell cut into eight."""
-        whole, cut = self.select(~chosen), self.select(chosen)
-        centre = cut.centre[:, None] + _CORNERS * cut.width[:, None] / 4
-        return type(self)(
-            np.r_[whole.centre, centre.reshape(-1, 3)],
-            np.r_[whole.width, np.repeat(cut.width / 2, 8, axis=0)],
-            np.r_[whole.weight, np.repeat(cut.weight / 8, 8)],
-        )
-
-    def observed_share(self, scan_end: float) -> Array:
-        """The share of each shape's DV that has shown itself by the end of the scan. The rest is extrapolated."""
-        slow, fast, share = np.exp(self.centre[:, 0]), np.exp(self.centre[:, 1]), expit(self.centre[:, 2])
-        return np.asarray(1 - share * np.exp(-slow * scan_end) - (1 - share) * np.exp(-fast * scan_end))
-
     def cells(self, unit_curve: CurveAtRate, scan_end: float, settings: PooledSettings) -> Cells:
         """Cells whose value is DV over the first coordinate, the amplitude.
 
@@ -68,10 +53,25 @@ class ShapeGrid:
         members = self.centre[:, None] + _CORNERS * self.width[:, None] * settings.member_offset
         curves = shape_curves(members, unit_curve)
         amplitude = np.maximum(curves[..., 0], 1e-12)
-        share, observed = expit(self.centre[:, 2]), self.observed_share(scan_end)
+        share, observed = expit(self.centre[:, 2]), observed_share(self.centre, scan_end)
         k1 = (share * np.exp(self.centre[:, 0]) + (1 - share) * np.exp(self.centre[:, 1])) / amplitude.mean(axis=1)
         traits = np.column_stack([observed, k1, observed < settings.trapped_below])
         return Cells.from_members(curves, -np.log(amplitude), traits)
+
+
+def observed_share(shapes: Array, scan_end: float) -> Array:
+    """The share of each shape's DV that has shown itself by the end of the scan. The rest is extrapolated."""
+    slow, fast, share = np.exp(shapes[..., 0]), np.exp(shapes[..., 1]), expit(shapes[..., 2])
+    return np.asarray(1 - share * np.exp(-slow * scan_end) - (1 - share) * np.exp(-fast * scan_end))
+
+
+def slow_handicap(observed: Array, penalty: float, settings: PooledSettings) -> Array:
+    """A factor on each shape's prior.
+
+    Errors in the input and radiometabolites both mimic a slow component. The worse the model fits, the more evidence a
+    shape needs for putting much of its DV beyond the end of the scan.
+    """
+    return np.asarray(np.exp(-penalty * np.clip(1 / observed - 1 - settings.slow_penalty_from, 0, 1)))
 
 
 def shape_curves(shapes: Array, unit_curve: CurveAtRate) -> Array:
@@ -79,7 +79,7 @@ def shape_curves(shapes: Array, unit_curve: CurveAtRate) -> Array:
     return np.asarray(share * unit_curve(shapes[..., 0]) + (1 - share) * unit_curve(shapes[..., 1]))
 
 
-def _broad_density(shapes: Array, settings: PooledSettings) -> Array:
+def broad_density(shapes: Array, settings: PooledSettings) -> Array:
     slow, fast, share = shapes.T
 
     def normal(x: Array, centre: float, sd: float) -> Array:

@@ -7,30 +7,50 @@ from scipy.special import expit
 
 from tracermap.kinetics.core.curves import Array
 from tracermap.kinetics.core.frames import Frames
-from tracermap.kinetics.core.rate_table import CurveAtRate, interpolate_rates
+from tracermap.kinetics.core.neighbourhood import Basis
+from tracermap.kinetics.core.rate_table import RATES, CurveAtRate, interpolate_rates
 from tracermap.kinetics.inputs.function import InputFunction
 from tracermap.kinetics.models.pooled.settings import PooledSettings
-
-RATES = np.geomspace(2e-4, 8, 72)
-"""Where the curves are tabulated, per minute. They reach past every shape of the grid."""
+from tracermap.kinetics.study import PerTiming, PetStudy
+from tracermap.kinetics.vessels.delays import DelayTable
+from tracermap.kinetics.vessels.regions import RegionVessels, later
+from tracermap.kinetics.vessels.voxels import basis_with_blood
 
 
 @dataclass(frozen=True)
 class FromPlasma:
-    """The curve of rate α is α·(exp(−αt) ⊗ Cp)."""
+    """The curve of rate α is α·(exp(−αt) ⊗ Cp). A `lag` is in minutes after the study's delay."""
 
-    input: InputFunction
-    ideal_mismatch: float
-    least_mismatch: float = 0.0
-    least_observed: float = 0.0
-    log_sd: float = 0.0
+    vessels: RegionVessels
+    settings: PooledSettings
+    least_observed = 0.0
 
-    def unit_curves(self, frames: Frames) -> Array:
+    @property
+    def tables(self) -> PerTiming[Frames, DelayTable]:
+        return self.vessels.tables
+
+    @property
+    def ideal_mismatch(self) -> float:
+        return self.settings.ideal_mismatch_plasma
+
+    @property
+    def least_mismatch(self) -> float:
+        return self.settings.least_mismatch
+
+    @property
+    def spill_sd(self) -> float:
+        """What blood and adjacent tissue that holds metabolites add to a voxel's value."""
+        return self.settings.spill_dv
+
+    def unit_curves(self, frames: Frames, lag: float) -> Array:
         """Shaped (frames, RATES)."""
-        return np.asarray(self.input.curve.convolved(RATES, frames) * RATES)
+        return np.asarray(self._at(frames, lag).convolved[0] * RATES)
 
-    def blood(self, frames: Frames, level: Array) -> Array:
-        return self.input.whole_blood.means(frames)
+    def blood(self, frames: Frames, lag: float, level: Array) -> Array:
+        return np.asarray(self._at(frames, lag).blood[0])
+
+    def _at(self, frames: Frames, lag: float) -> DelayTable:
+        return self.tables(frames).at(np.array([self.vessels.study.delay + lag]))
 
 
 @dataclass(frozen=True)
@@ -56,17 +76,41 @@ class FromReference:
     def least_observed(self) -> float:
         return self.settings.least_observed_reference
 
-    def unit_curves(self, frames: Frames) -> Array:
+    @property
+    def blood_share(self) -> float:
+        """The likely share of blood in the reference's area, which grows as the reference clears faster."""
+        slow, fast, share = np.exp(self.shape[0]), np.exp(self.shape[1]), expit(self.shape[2])
+        return float(self.settings.blood_minutes * (share * slow + (1 - share) * fast))
+
+    @property
+    def spill_sd(self) -> float:
+        return self.settings.spill_of_blood * self.blood_share
+
+    def added_sd(self, dvr: Array) -> Array:
+        """From the reference's uncertain kinetics, and from the blood that dilutes every contrast with it."""
+        return np.asarray(np.hypot(dvr * self.log_sd, (dvr - 1) * self.blood_share))
+
+    def unit_curves(self, frames: Frames, lag: float) -> Array:
         convolved = interpolate_rates(self.input.curve.convolved(RATES, frames), RATES)
         return curves_from_reference(self.input.curve.means(frames), convolved, RATES, self.shape)
 
-    def blood(self, frames: Frames, level: Array) -> Array:
+    def blood(self, frames: Frames, lag: float, level: Array) -> Array:
         """The bolus, as the tissue's upslope shows it."""
         fading = np.exp(-frames.mid / self.settings.bolus_minutes)
         return np.asarray(self.settings.bolus_height * np.gradient(level, frames.mid) * fading)
 
 
 Tissue = FromPlasma | FromReference
+
+
+def basis_for(study: PetStudy, tissue: Tissue, frames: Frames) -> Basis:
+    if isinstance(tissue, FromPlasma):
+        return basis_with_blood(study, tissue.tables, frames)
+    level, (slowest, fastest) = study.level(frames), tissue.settings.spanned_rates
+    unit = tissue.unit_curves(frames, 0)[:, (slowest < RATES) & (fastest > RATES)]
+    return Basis.spanning(
+        np.column_stack([unit, tissue.blood(frames, 0, level), later(level[:, None], frames)]), level, frames
+    )
 
 
 def curves_from_reference(reference: Array, convolved: CurveAtRate, rates: Array, shape: Array) -> Array:
