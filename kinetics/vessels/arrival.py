@@ -5,7 +5,7 @@ For any other tracer a few slow terms of either sign stand in for the binding, w
 """
 
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
@@ -83,7 +83,7 @@ def tissue_share(volume: Array) -> Array:
 
 def reported(study: PetStudy, frames: Frames, volume: Array, delay: Array) -> dict[str, Array]:
     """`vb` and `delay_s`. They have no value where they were neither given nor seen, but only assumed."""
-    found = {("vb", "blood_volume"): np.clip(volume, 0, 1), ("delay_s", "delay"): 60 * delay}
+    found = {("vb", "blood_volume"): np.clip(volume, 0, 1), ("delay_s", "delay"): np.round(60 * delay, 2) + 0.0}
     unseen = frozenset() if shows_bolus(frames) else study.estimated
     return {name: values * (np.nan if setting in unseen else 1) for (name, setting), values in found.items()}
 
@@ -119,6 +119,8 @@ def _average(terms: Array, rates: Array, delays: Array, curves: Array, scale: Ar
     cells, sums = np.empty((2 * reach + 1, 8, lanes)), np.empty((2 * _MEANS + 1, lanes))
     # A coarse delay stands for its neighbours too.
     surprise = np.array([-2 * np.log(delays[1, max(d - 2, 0) : d + 3].max() + 1e-300) for d in range(steps)])
+    coarse = np.arange((steps - 1) // 2 % _COARSE, steps if steps > 1 else 0, _COARSE)
+    coarse = coarse[np.argsort(surprise[coarse])]
     for curve in range(count):
         own = scale[min(curve, len(scale) - 1)]
         if len(scale) > 1:
@@ -128,22 +130,23 @@ def _average(terms: Array, rates: Array, delays: Array, curves: Array, scale: Ar
         noise, volume, volume_sd = known[0, curve], known[1, curve], known[2, curve]
         low, high = (0.0, _MOST_BLOOD) if volume_sd > 0 else (volume, volume)
         best, centre = np.inf, 0
-        for d in range((steps - 1) // 2 % _COARSE, steps if steps > 1 else 0, _COARSE):
-            if delays[1, d] > 0:
-                if not ready[d]:
-                    ready[d] = _tabulate(terms[d], own, lanes, axes[d], facts[d])
-                rest, least = _overlaps(axes[d], y, lanes, overlap), np.inf
-                for lane in range(lanes):
-                    least = min(least, _misfit(overlap[lane], overlap[lanes], facts[d], lane, lanes, low, high)[0])
-                if (rest + least) / noise + surprise[d] < best:
-                    best, centre = (rest + least) / noise + surprise[d], d
+        for d in coarse:
+            if surprise[d] >= best or delays[1, d] == 0:  # not even a perfect fit would make up for so rare a delay
+                continue
+            if not ready[d]:
+                ready[d] = _tabulate(terms[d], own, lanes, axes[d], facts[d])
+            rest = _overlaps(axes[d], y, lanes, overlap)
+            _fill(cells[0], overlap, facts[d], rest, noise, volume, volume_sd, low, high)
+            score = _least(cells[0, 0]) / noise + surprise[d]
+            if score < best:
+                best, centre = score, d
         first, last, least = max(centre - reach, 0), min(centre + reach + 1, steps), np.inf
         for d in range(first, last):
             if not ready[d]:
                 ready[d] = _tabulate(terms[d], own, lanes, axes[d], facts[d])
             rest = _overlaps(axes[d], y, lanes, overlap)
             _fill(cells[d - first], overlap, facts[d], rest, noise, volume, volume_sd, low, high)
-            least = min(least, cells[d - first, 0].min())
+            least = min(least, _least(cells[d - first, 0]))
         sums[:] = 0
         for d in range(first, last):
             cell, delay = cells[d - first], delays[0, d]
@@ -229,17 +232,12 @@ def _overlaps(axes: Array, y: Array, lanes: int, overlap: Array) -> float:
     return rest
 
 
-@inlined
-def _misfit(
-    fast: Any, blood: Any, facts: Array, lane: int, lanes: int, low: float, high: float
-) -> tuple[float, float, float]:
-    """The change in the sum of squares with φ ≥ 0 and vB within bounds; that vB; and its variance for unit noise."""
-    shared, own = facts[0, lane], facts[0, lanes]
-    spread = 1 / (own * (1 + 1e-9) - shared * shared)
-    volume = min(max((blood - shared * fast) * spread, low), high)
-    volume = volume if fast > volume * shared else min(max(blood / own, low), high)
-    size = max(fast - volume * shared, 0.0)
-    return volume * (volume * own - 2 * blood) - size * size, volume, spread
+@compiled
+def _least(values: Array) -> float:
+    least = np.inf
+    for index in range(len(values)):
+        least = min(least, values[index])
+    return least
 
 
 @compiled
@@ -257,15 +255,21 @@ def _fill(
     """For each rate: the sum of squares, the weight from vB's prior, then vB, Ki and K1, and their variances."""
     lanes = cell.shape[1]
     blood, slow, per_slow, blood_slow = overlap[lanes], overlap[lanes + 1], facts[1, lanes + 1], facts[2, lanes]
+    own = facts[0, lanes]
+    alone = min(max(blood / own, low), high)
     for lane in range(lanes):
-        misfit, volume, spread = _misfit(overlap[lane], blood, facts, lane, lanes, low, high)
+        # The least squares with φ ≥ 0 and vB within its bounds.
+        fast, shared, per_fast = overlap[lane], facts[0, lane], facts[1, lane]
+        spread = 1 / (own * (1 + 1e-9) - shared * shared)
+        volume = min(max((blood - shared * fast) * spread, low), high)
+        volume = volume if fast > volume * shared else alone
+        misfit = volume * (volume * own - 2 * blood) - max(fast - volume * shared, 0.0) ** 2
         variance = noise * spread
         # A Cauchy prior is a normal one that widens as the curve contradicts it.
         widening = 1 + 0.5 * (volume - usual) ** 2 / (sd * sd + variance)
         pull = variance / (variance + sd * sd * widening)
         volume, left = volume + pull * (usual - volume), variance * (1 - pull)
-        shared, per_fast = facts[0, lane], facts[1, lane]
-        size, fast_slow = max(overlap[lane] - volume * shared, 0.0), facts[2, lane] * per_fast
+        size, fast_slow = max(fast - volume * shared, 0.0), facts[2, lane] * per_fast
         ki = (slow - size * fast_slow - volume * blood_slow) * per_slow
         ki_by_volume = (shared * fast_slow - blood_slow) * per_slow
         cell[0, lane], cell[1, lane] = rest + misfit, np.sqrt(variance / (variance + sd * sd)) / widening
