@@ -109,6 +109,11 @@ def test_a_trapped_tracer_is_recognised_in_an_image():
     assert np.mean(np.abs(maps["ki"] - np.repeat(true["ki"], 6)[:, None, None]) < 2 * maps["ki_sd"]) > 0.88
 
 
+def test_a_bladder_is_not_called_fitted():
+    urine = phantoms.frame_curves(np.array([[0.1, 0, 0, 0]]), SECONDS, 150)
+    assert fitted(np.hstack([curves_of(TRAPPED), urine]))["status"].tolist() == [0] * 5 + [Status.POOR_FIT]
+
+
 def test_the_tracers_name_decides_and_the_option_overrides_it():
     voxels, fdg = blocks({"liver": REVERSIBLE["liver"]}), {"TracerName": "[18F]FDG"}
     assert "dv" in mapped(voxels) and "ki" in mapped(voxels, fdg) and "dv" in mapped(voxels, fdg, binding="reversible")

@@ -72,4 +72,5 @@ def of_trapped(
         "k1": per_tissue * arrival.k1,
         "k1_sd": per_tissue * np.sqrt(arrival.k1_sd**2 + arrival.k1**2 * variance),
     }
-    return Fit.of(values | reported(study, frames, arrival.volume, arrival.delay))
+    fit = Fit.of(values | reported(study, frames, arrival.volume, arrival.delay))
+    return fit.flag(arrival.delay > study.delay + settings.latest_supply, Status.POOR_FIT)
