@@ -1,6 +1,6 @@
 """The PET methods by name."""
 
-from tracermap.kinetics.core.options import K2_REF, T_STAR
+from tracermap.kinetics.core.options import BINDING, FIX, K2_REF, T_STAR
 from tracermap.kinetics.core.registry import Registry
 
 PET_MODELS = Registry(
@@ -19,5 +19,5 @@ PET_MODELS = Registry(
         "mrtm2": "tracermap.kinetics.models.graphical:Mrtm2",
         "suvr": "tracermap.kinetics.models.suvr:Suvr",
     },
-    (T_STAR, K2_REF),
+    (T_STAR, K2_REF, BINDING, FIX),
 )

@@ -55,3 +55,16 @@ K2_REF = ModelOption(
     units="1/min",
     words={"auto": None, "none": float("inf")},
 )
+REVERSIBLE, IRREVERSIBLE = "reversible", "irreversible"
+BINDING = ModelOption(
+    "binding",
+    "Whether pooled takes the tracer as released again, which gives DV, or as trapped, which gives Ki.",
+    kind=str,
+    words={"auto": None, REVERSIBLE: REVERSIBLE, IRREVERSIBLE: IRREVERSIBLE},
+)
+FIX = ModelOption(
+    "fix",
+    "Hold a rate constant of 1tcm or 2tcm at a value, such as k4=0/min. Repeat it for several.",
+    assigns={"k1": "1/min", "k2": "1/min", "k3": "1/min", "k4": "1/min"},
+    positive=False,
+)

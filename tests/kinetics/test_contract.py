@@ -9,6 +9,7 @@ from tests import studies
 from tracermap.kinetics import Status
 from tracermap.kinetics.registry import PET_MODELS
 from tracermap.pipelines.demo import phantoms
+from tracermap.pipelines.interface import cli
 
 SECONDS = studies.frame_seconds()
 ONE_TISSUE = np.array([[0.3, 0.15, 0, 1], [0.33, 0.11, 0, 1], [0.27, 0.06, 0, 1], [0.2, 0.04, 0, 1]])
@@ -24,6 +25,13 @@ def fit(method, need, curves=CURVES, **options):
 
 def main_values(result):
     return studies.column(result.table, list(result.table[0])[1])
+
+
+@pytest.mark.parametrize("method", PET_MODELS.built_in)
+def test_options_reach_the_command_line(method, capsys):
+    assert cli.run(["pet", "--help"]) == 0
+    shown = capsys.readouterr().out
+    assert all(f"--{option.name.replace('_', '-')} " in shown for option in PET_MODELS.load(method).options)
 
 
 @pytest.mark.parametrize(("method", "need"), [mode for mode in MODES if mode[0] not in ("patlak", "suvr")])

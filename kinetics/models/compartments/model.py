@@ -12,7 +12,7 @@ from tracermap.kinetics.core.curves import Array, Curves, VoxelCurves, voxel_pat
 from tracermap.kinetics.core.errors import ModelError
 from tracermap.kinetics.core.frames import Frames
 from tracermap.kinetics.core.neighbourhood import Neighbourhood
-from tracermap.kinetics.core.options import ModelOption
+from tracermap.kinetics.core.options import FIX
 from tracermap.kinetics.core.quantities import BLOOD_VOLUME, DELAY, DV, K1, K2, KI
 from tracermap.kinetics.core.status import Status
 from tracermap.kinetics.inputs.function import InputKind
@@ -25,12 +25,6 @@ from tracermap.kinetics.vessels.regions import RegionVessels, later
 from tracermap.kinetics.vessels.voxels import VoxelVessels, basis_with_blood
 
 K3, K4 = Quantity("k3", "1/min", "k3"), Quantity("k4", "1/min", "k4")
-FIX = ModelOption(
-    "fix",
-    "Hold a rate constant of 1tcm or 2tcm at a value, such as k4=0/min. Repeat it for several.",
-    assigns={"k1": "1/min", "k2": "1/min", "k3": "1/min", "k4": "1/min"},
-    positive=False,
-)
 _VOLUME_SD, _DELAY_SD = 0.01, 2 / 60
 """How far the model may move a region from what its bolus alone says, beyond the doubt in that."""
 _STEPS = 3

@@ -11,18 +11,11 @@ import numpy as np
 
 from tracermap.kinetics.core.curves import Array
 from tracermap.kinetics.core.errors import ModelError
-from tracermap.kinetics.core.options import ModelOption
+from tracermap.kinetics.core.options import IRREVERSIBLE, REVERSIBLE
 from tracermap.kinetics.inputs.function import InputKind
 from tracermap.kinetics.models.pooled.settings import PooledSettings
 from tracermap.kinetics.study import PetStudy
 
-REVERSIBLE, IRREVERSIBLE = "reversible", "irreversible"
-BINDING = ModelOption(
-    "binding",
-    "Whether pooled takes the tracer as released again, which gives DV, or as trapped, which gives Ki.",
-    kind=str,
-    words={"auto": None, REVERSIBLE: REVERSIBLE, IRREVERSIBLE: IRREVERSIBLE},
-)
 _NAMES = {
     IRREVERSIBLE: r"fdg|deoxy.*glucose|fmiso|misonidazole|ftha|deprenyl|^(18f|f18)?(naf|sodiumfluoride|fluoride)",
     REVERSIBLE: r"raclopride|fallypride|flb457|^(11c|c11)?pib$|ucbj|synvest|pbr28|flumazenil|way100635|dasb|water|h2o",

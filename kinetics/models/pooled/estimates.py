@@ -72,5 +72,4 @@ def of_trapped(
         "k1": per_tissue * arrival.k1,
         "k1_sd": per_tissue * np.sqrt(arrival.k1_sd**2 + arrival.k1**2 * variance),
     }
-    fit = Fit.of(values | reported(study, frames, arrival.volume, arrival.delay))
-    return fit.flag(arrival.delay > study.delay + settings.latest_supply, Status.POOR_FIT)
+    return Fit.of(values | reported(study, frames, arrival.volume, arrival.delay))

@@ -8,11 +8,12 @@ import numpy as np
 from tracermap.kinetics.core.contract import Fit, Setting
 from tracermap.kinetics.core.curves import Array, Curves, VoxelCurves, voxel_patches
 from tracermap.kinetics.core.frames import Frames
+from tracermap.kinetics.core.options import BINDING, IRREVERSIBLE, REVERSIBLE
 from tracermap.kinetics.core.quantities import BLOOD_VOLUME, DELAY, DV, DVR, K1, KI
 from tracermap.kinetics.core.typical import brightest, means_by_activity
 from tracermap.kinetics.inputs.function import InputKind
 from tracermap.kinetics.models.guo import CITATION
-from tracermap.kinetics.models.pooled.binding import BINDING, IRREVERSIBLE, REVERSIBLE, stated_binding
+from tracermap.kinetics.models.pooled.binding import stated_binding
 from tracermap.kinetics.models.pooled.calibration import reference_for_table
 from tracermap.kinetics.models.pooled.reference import smoothed, usual_reference
 from tracermap.kinetics.models.pooled.region_model import RegionModel

@@ -1,17 +1,18 @@
 """The fit of regional curves, as reversible or as trapped."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from tracermap.kinetics.core.contract import Fit
 from tracermap.kinetics.core.curves import Array, Curves
 from tracermap.kinetics.core.frames import Frames
+from tracermap.kinetics.core.options import IRREVERSIBLE
 from tracermap.kinetics.core.rate_table import RATES, interpolate_rates
 from tracermap.kinetics.core.status import Status
 from tracermap.kinetics.models.pooled import estimates
-from tracermap.kinetics.models.pooled.binding import IRREVERSIBLE, Retention
+from tracermap.kinetics.models.pooled.binding import Retention
 from tracermap.kinetics.models.pooled.regions import RegionPosterior, Supply, average_regions
 from tracermap.kinetics.models.pooled.settings import PooledSettings
 from tracermap.kinetics.models.pooled.tissue import FromPlasma, FromReference, Tissue
@@ -74,9 +75,9 @@ class RegionModel:
         mixing = interpolate_rates(np.eye(len(RATES)), RATES)(arrival.log_rate).T
         spectrum = mixing * (arrival.k1 - arrival.ki) / RATES[:, None]
         parameters = {"spectrum": spectrum, "ki": arrival.ki, "volume": arrival.volume, "delay": arrival.delay}
-        fit = Fit.of(
-            estimates.of_trapped(arrival, self.tissue.vessels.study, curves.timing, self.settings).values, **parameters
-        )
+        fit = estimates.of_trapped(arrival, self.tissue.vessels.study, curves.timing, self.settings)
+        is_late = (arrival.delay > self.settings.latest_region) & self.tissue.vessels.study.own_delay(curves.timing)
+        fit = replace(fit, parameters=parameters).flag(is_late, Status.POOR_FIT)
         return fit.flag(~(arrival.k1 > arrival.k1_sd) & ~(arrival.volume > 2 * arrival.volume_sd), Status.NO_SIGNAL)
 
     def as_reversible(self, curves: Curves[Frames]) -> tuple[Fit, RegionPosterior]:

@@ -190,8 +190,9 @@ class PooledSettings:
     trapped_sd: float = 0.02
     trapped_voxel_sd: float = 0.05
     """Tuned for coverage: the error in ln Ki from taking one free compartment, and from pooling."""
-    latest_supply: float = 0.5
-    """What fills this much later than the study is not fed by blood. It is the bladder, whose Ki means nothing."""
+    latest_region: float = 50 / 60
+    latest_voxel: float = 30 / 60
+    """What fills this long after the blood, or after the study's mean curve, is the bladder. Its Ki means nothing."""
     least_signal: float = 2.0
     """Standard deviations above zero."""
     short_scan: float = 25.0

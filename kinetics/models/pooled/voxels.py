@@ -72,6 +72,7 @@ class VoxelModel:
             # A voxel's own shape is not quite its neighbourhood's.
             variance = scale_variance + self.settings.trapped_voxel_sd**2
             fit = estimates.of_trapped(arrival, study, voxels.timing, self.settings, scale, variance)
+            fit = fit.flag(arrival.delay > study.delay + self.settings.latest_voxel, Status.POOR_FIT)
         else:
             fit = self._reversible(self.calibration, voxels.timing, pooled, scale, scale_variance)
         return _spread(fit.flag(scale <= 0, Status.NO_SIGNAL), chosen, len(amplitude))
