@@ -69,9 +69,12 @@ class PooledSettings:
     """Measured on noise-free phantoms, which partial volume and the grid of shapes make miss the model."""
     ideal_margin: float = 1.4
     """One step of `mismatches`: only an error beyond it is the study's own."""
-    shared_error_range: tuple[float, float] = (0.003, 0.006)
     shared_size_range: tuple[float, float] = (0.008, 0.018)
-    """Tuned. As the mean curves' model error and misfit pass through these, ever more is taken out of the voxels."""
+    shared_minutes: float = 30.0
+    """Tuned. The mean curves' early misfit is always taken out of the voxels, fading over so many minutes. Ever more of
+    the late one is, as its size passes through that range."""
+    shared_error_range: tuple[float, float] = (0.003, 0.006)
+    """Chosen: as the model's error passes through these, the misfit is reported as more than noise."""
     large_model_error: float = 0.04
     """Chosen as a level that the real scans stay below."""
 

@@ -31,10 +31,12 @@ class SharedError:
         excess = (typical.values - fitted) * fitted / (fitted**2 + (0.05 * fitted.max(axis=0)) ** 2)
         excess = np.clip(np.median(np.nan_to_num(excess), axis=1), -0.5, 1)
         size = float(np.sqrt(np.mean(excess[frames.mid >= min(settings.smooth_from, frames.mid[-1])] ** 2)))
-        # Neither noise nor the slight misfit of any mean of unlike tissues is an error of the input.
-        certain = np.interp(np.median(posterior.model_error), settings.shared_error_range, (0, 1))
-        share = float(certain * np.interp(size, settings.shared_size_range, (0, 1)))
-        return cls(frames.mid, 1 + share * excess, share * size)
+        # Any mean of unlike tissues misses the model a little, most of all late, and that is no error of the input.
+        late_share = np.interp(size, settings.shared_size_range, (0, 1))
+        share = np.maximum(late_share, np.exp(-frames.mid / settings.shared_minutes))
+        # A table's curves may miss it by their noise alone.
+        beyond_noise = np.interp(np.median(posterior.model_error), settings.shared_error_range, (0, 1))
+        return cls(frames.mid, 1 + share * excess, float(beyond_noise * late_share * size))
 
     def at(self, frames: Frames) -> Array:
         return np.asarray(np.interp(frames.mid, self.minutes, self.ratio))
