@@ -51,11 +51,12 @@ def map_columns(fitted: FittedStudy, layers: Mapping[str, Map], regions: list[Re
 def region_estimates(fitted: FittedStudy) -> tuple[dict[str, Array], Array]:
     """A region with parts in several beds gets the mean of their estimates, by voxels."""
     voxels = _voxel_counts(fitted.curves)
-    totals, status = dict[str, Array](), np.where(voxels == 0, Status.MISSING_DATA, Status.FITTED)
+    totals = {name: np.zeros(len(voxels)) for fit in fitted.fits for name in fit.values}
+    status = np.where(voxels == 0, Status.MISSING_DATA, Status.FITTED)
     for group, fit in zip(fitted.curves.groups, fitted.fits, strict=True):
         status[group.rows] = np.where(status[group.rows], status[group.rows], fit.status)
-        for name, values in fit.values.items():
-            totals.setdefault(name, np.zeros(len(voxels)))[group.rows] += values * group.voxels
+        for name, total in totals.items():
+            total[group.rows] += fit.values.get(name, np.nan) * group.voxels
     return {name: total / np.where(voxels, voxels, np.nan) for name, total in totals.items()}, status
 
 

@@ -95,6 +95,28 @@ def test_a_vessel_has_a_blood_volume_but_no_dv():
     assert found["vb"][-1] > 0.9 and np.isnan(found["dv"][-1]) and Status.NO_SIGNAL not in found["status"]
 
 
+@pytest.mark.parametrize(("binding", "name"), [("auto", "dv"), ("irreversible", "ki")])
+def test_empty_and_negative_columns_have_no_signal_and_stop_nothing(binding, name):
+    found = fitted(curves_of(REVERSIBLE, 0.01)[:, :1] * [1, 0, -1], binding=binding)
+    assert found["status"].tolist() == [0, Status.NO_SIGNAL, Status.NO_SIGNAL]
+    assert np.isfinite(found[name]).tolist() == [True, False, False]
+
+
+def test_a_quantity_that_only_some_columns_have_is_missing_in_the_others():
+    curves = np.hstack([curves_of(REVERSIBLE, 0.01), 0.1 * curves_of(TRAPPED, 0.01)[:, :1]])
+    curves[30, 0] = np.nan  # so that the brain is fitted apart from the bone
+    found = fitted(curves)
+    assert np.isfinite(found["ki"]).tolist() == [False] * 5 + [True] and np.isfinite(found["dv"][:5]).all()
+
+
+def test_unrelated_columns_do_not_move_a_dvr():
+    brain = curves_of({"reference": ((0.2, 0.12, 0.02, 0.03), 3, 0.04), "target": REVERSIBLE["brain"]}, 0.01)
+    for curves in (brain, np.hstack([brain, curves_of(REVERSIBLE | AORTA, 0.01)[:, 1:]])):
+        assert tracermap.pet(studies.curve_table(curves, SECONDS), reference="r0").table[1]["dvr"] == pytest.approx(
+            1.6, rel=0.02
+        )
+
+
 def test_a_trapped_tracer_is_recognised_in_a_table():
     found, true = fitted(curves_of(TRAPPED, 0.01)), truth(TRAPPED)
     assert "dv" not in found and not found["status"].any()

@@ -78,7 +78,8 @@ class RegionModel:
         fit = estimates.of_trapped(arrival, self.tissue.vessels.study, curves.timing, self.settings)
         is_late = (arrival.delay > self.settings.latest_region) & self.tissue.vessels.study.own_delay(curves.timing)
         fit = replace(fit, parameters=parameters).flag(is_late, Status.POOR_FIT)
-        return fit.flag(~(arrival.k1 > arrival.k1_sd) & ~(arrival.volume > 2 * arrival.volume_sd), Status.NO_SIGNAL)
+        is_clear = (arrival.k1 > arrival.k1_sd) | (arrival.volume > 2 * arrival.volume_sd)
+        return fit.flag(~(is_clear & (curves.timing.duration @ curves.values > 0)), Status.NO_SIGNAL)
 
     def as_reversible(self, curves: Curves[Frames]) -> tuple[Fit, RegionPosterior]:
         settings, (supply, delay) = self.settings, self._supply(curves)

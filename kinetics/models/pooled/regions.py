@@ -65,7 +65,9 @@ def _at_each_error(curves: Curves[Frames], supply: Supply, settings: PooledSetti
     level, tissue = np.abs(noise.level.T), curves.values.T - supply.volume[:, None] * supply.blood
     slope = later(noise.level, frames)
     vascular = np.stack([supply.volume_sd * supply.blood.T, supply.delay_sd * slope]).T
-    floor = (settings.least_region_noise * level.max(axis=1, keepdims=True)) ** 2 + 1e-30
+    # An empty column has no noise, and its errors still need an inverse.
+    size = np.maximum(level.max(axis=1), np.abs(vascular).max(axis=(1, 2)))
+    floor = (settings.least_region_noise * size[:, None]) ** 2 + 1e-30
     known = vascular @ vascular.transpose(0, 2, 1) + (noise.variance.T + floor)[..., None] * np.eye(len(frames))
     smooth = drift(frames, settings)
     # No sample of blood has quite the shape of the bolus that reaches the tissue.
