@@ -13,13 +13,6 @@ _WILD = 6.0
 """A refit's change counts as no more than so many times the median one, which is four deviations."""
 
 
-def residual_noise(curves: Array, fitted: Array, variance: Array, parameters: Array | int) -> Array:
-    """Each point's standard deviation: `variance` gives its pattern, and each curve's residuals its scale."""
-    scaled = (curves - fitted) ** 2 / variance
-    freedom = np.isfinite(scaled).sum(axis=0) - parameters
-    return np.asarray(np.sqrt(variance * np.nansum(scaled, axis=0) / np.where(freedom > 0, freedom, np.nan)))
-
-
 def propagate(fit: Callable[[Array], Values], curves: Array, noise: Array, values: Values, names: list[str]) -> Values:
     """`<name>_sd` for each name, from refits with one point at a time moved up and down by its noise."""
     points, count = curves.shape
