@@ -17,3 +17,7 @@ CurveAtRate = Callable[[Array], Array]
 def interpolate_rates(curves: Array, rates: Array) -> CurveAtRate:
     """`curves` is (points, rates)."""
     return CubicSpline(np.log(rates), curves.T)  # type: ignore[no-any-return]
+
+
+MIXING = interpolate_rates(np.eye(len(RATES)), RATES)
+"""From logarithms of rates to how much of each tabulated curve gives the curve at that rate."""

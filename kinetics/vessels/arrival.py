@@ -12,7 +12,7 @@ import numpy as np
 from tracermap.kinetics.core.compiled import compiled, falloff, inlined
 from tracermap.kinetics.core.curves import Array
 from tracermap.kinetics.core.frames import Frames
-from tracermap.kinetics.core.rate_table import RATES, interpolate_rates
+from tracermap.kinetics.core.rate_table import MIXING
 from tracermap.kinetics.inputs.vascular import shows_bolus
 from tracermap.kinetics.study import PetStudy
 from tracermap.kinetics.vessels.delays import DelayTable
@@ -41,9 +41,8 @@ class Terms:
     @classmethod
     def of(cls, table: DelayTable, rate_count: int, *, trapped: bool) -> Self:
         rates = np.geomspace(*_FAST_RATES, rate_count)
-        mixing = interpolate_rates(np.eye(len(RATES)), RATES)
-        slow = table.integral[..., None] if trapped else table.convolved @ mixing(np.log(_SLOW_RATES)).T
-        fast = table.convolved @ mixing(np.log(rates)).T
+        slow = table.integral[..., None] if trapped else table.convolved @ MIXING(np.log(_SLOW_RATES)).T
+        fast = table.convolved @ MIXING(np.log(rates)).T
         return cls(table.delays, rates, np.concatenate([fast, table.blood[..., None], slow], axis=2))
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from tracermap.kinetics.core.curves import Array
-from tracermap.kinetics.core.rate_table import RATES, interpolate_rates
+from tracermap.kinetics.core.rate_table import MIXING
 from tracermap.kinetics.core.separable import Form, rate_grid, solve
 
 _GRID = rate_grid(0.001, 3.0)
@@ -28,7 +28,7 @@ class RateConstants:
 class FreeRates:
     def __init__(self, tissues: int) -> None:
         self.tissues = tissues
-        self._mixing = interpolate_rates(np.eye(len(RATES)), RATES)(np.log(_GRID)).T
+        self._mixing = MIXING(np.log(_GRID)).T
 
     def bases(self, convolved: Array, integral: Array) -> Array:
         """What `solve` needs, from E (points, RATES) and ∫Cp (points). It is linear in both."""

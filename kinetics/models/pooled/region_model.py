@@ -9,7 +9,7 @@ from tracermap.kinetics.core.contract import Fit
 from tracermap.kinetics.core.curves import Array, Curves
 from tracermap.kinetics.core.frames import Frames
 from tracermap.kinetics.core.options import IRREVERSIBLE
-from tracermap.kinetics.core.rate_table import RATES, interpolate_rates
+from tracermap.kinetics.core.rate_table import MIXING, RATES
 from tracermap.kinetics.core.status import Status
 from tracermap.kinetics.models.pooled import estimates
 from tracermap.kinetics.models.pooled.binding import Retention
@@ -72,7 +72,7 @@ class RegionModel:
     def as_trapped(self, curves: Curves[Frames]) -> Fit:
         assert isinstance(self.tissue, FromPlasma)
         arrival = self.tissue.vessels.arrival(curves, trapped=True)
-        mixing = interpolate_rates(np.eye(len(RATES)), RATES)(arrival.log_rate).T
+        mixing = MIXING(arrival.log_rate).T
         spectrum = mixing * (arrival.k1 - arrival.ki) / RATES[:, None]
         parameters = {"spectrum": spectrum, "ki": arrival.ki, "volume": arrival.volume, "delay": arrival.delay}
         fit = estimates.of_trapped(arrival, self.tissue.vessels.study, curves.timing, self.settings)
