@@ -139,7 +139,7 @@ def read_sheet(source: Any, is_key: Callable[[str], bool], wanted: str) -> Sheet
     found = [sheet for rows, separator in sheets if (sheet := _with_header(path, rows, separator, is_key))]
     if not found:
         raise InputError(
-            path, f"it has no header row with {wanted}, or no rows below it. Add one, as docs/inputs.md shows."
+            path, f"it has no header row with {wanted}, or no rows below it. Add one, as docs/tables.md shows."
         )
     if len(found) > 1:
         raise InputError(

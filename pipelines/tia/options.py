@@ -19,16 +19,7 @@ from tracermap.pipelines.options.groups import (
 )
 from tracermap.pipelines.options.job import Job
 from tracermap.pipelines.options.methods import HEADING, Method, method_option
-
-
-@dataclass(frozen=True, kw_only=True)
-class Registration:
-    heading: ClassVar[str] = "Registration"
-
-    register: str = choice("How later scans are aligned with the first.", "rigid", "deformable", "off", default="rigid")
-    ct: tuple[Source, ...] = path(
-        "Each scan's CT, to register through. Repeat it, in the order of the scans.", "SCAN", repeatable=True
-    )
+from tracermap.pipelines.tia.image_options import Registration
 
 
 @dataclass(frozen=True, kw_only=True)
