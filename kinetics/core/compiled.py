@@ -1,33 +1,19 @@
-"""The numba settings and small kernels that all models share.
+"""The small kernels that all models share.
 
 Kernels loop over voxels innermost and never reorder a sum, so they vectorise and a voxel's result is the same to the
 last bit however the image was cut into chunks.
 """
 
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any
 
-import numba
 import numpy as np
 
+from tracermap.compiling import compiled, inlined
 from tracermap.kinetics.core.curves import Array
-
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 LANES = 128
 _PIECE = 4096
-_OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": {"contract"}}
-
-
-def compiled(function: Function) -> Function:
-    try:
-        return cast(Function, numba.njit(cache=True, **_OPTIONS)(function))
-    except RuntimeError:  # neither the install nor the home folder can hold a cache
-        return cast(Function, numba.njit(**_OPTIONS)(function))
-
-
-def inlined(function: Function) -> Function:
-    return cast(Function, numba.njit(inline="always", **_OPTIONS)(function))
 
 
 @inlined

@@ -11,7 +11,8 @@ from typing import Self
 
 import numpy as np
 
-from tracermap.kinetics.core.compiled import compiled, falloff
+from tracermap.compiling import compiled
+from tracermap.kinetics.core.compiled import falloff
 from tracermap.kinetics.core.curves import Array
 
 CHANNELS = 8

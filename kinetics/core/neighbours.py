@@ -8,7 +8,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tracermap.kinetics.core.compiled import compiled, falloff
+from tracermap.compiling import compiled
+from tracermap.kinetics.core.compiled import falloff
 from tracermap.kinetics.core.curves import Array, Layout
 
 _JUDGES = 4

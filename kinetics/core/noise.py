@@ -5,7 +5,8 @@ from typing import Self
 
 import numpy as np
 
-from tracermap.kinetics.core.compiled import LANES, compiled
+from tracermap.compiling import compiled
+from tracermap.kinetics.core.compiled import LANES
 from tracermap.kinetics.core.curves import Array
 from tracermap.kinetics.core.frames import Frames
 

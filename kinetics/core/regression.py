@@ -4,7 +4,8 @@ from enum import IntEnum
 
 import numpy as np
 
-from tracermap.kinetics.core.compiled import LANES, compiled, in_pieces, project
+from tracermap.compiling import compiled
+from tracermap.kinetics.core.compiled import LANES, in_pieces, project
 from tracermap.kinetics.core.curves import Array
 from tracermap.kinetics.core.frames import Frames
 

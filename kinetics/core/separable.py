@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from tracermap.kinetics.core.compiled import compiled
+from tracermap.compiling import compiled
 from tracermap.kinetics.core.curves import Array
 
 _NODES = 241

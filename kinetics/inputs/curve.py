@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 from scipy.interpolate import PchipInterpolator
 
-from tracermap.kinetics.core.compiled import compiled
+from tracermap.compiling import compiled
 from tracermap.kinetics.core.curves import Array
 from tracermap.kinetics.core.frames import Frames
 

@@ -5,7 +5,8 @@ from typing import Self
 
 import numpy as np
 
-from tracermap.kinetics.core.compiled import LANES, compiled, in_pieces, project
+from tracermap.compiling import compiled
+from tracermap.kinetics.core.compiled import LANES, in_pieces, project
 from tracermap.kinetics.core.contract import Fit, Setting
 from tracermap.kinetics.core.curves import Array, Curves
 from tracermap.kinetics.core.frames import Frames

@@ -9,7 +9,8 @@ from typing import Self
 
 import numpy as np
 
-from tracermap.kinetics.core.compiled import compiled, falloff, inlined
+from tracermap.compiling import compiled, inlined
+from tracermap.kinetics.core.compiled import falloff
 from tracermap.kinetics.core.curves import Array
 from tracermap.kinetics.core.frames import Frames
 from tracermap.kinetics.core.rate_table import MIXING

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy.interpolate import CubicSpline
 
-from tracermap.kinetics.core.compiled import compiled
+from tracermap.compiling import compiled
 from tracermap.kinetics.core.curves import Array
 from tracermap.kinetics.core.rate_table import RATES
 from tracermap.kinetics.core.separable import cubic

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from scipy.special import expit
 
-from tracermap.kinetics.core.compiled import compiled, inlined
+from tracermap.compiling import compiled, inlined
 from tracermap.kinetics.core.curves import Array
 from tracermap.kinetics.core.rate_table import RATES
 from tracermap.kinetics.models.pooled.settings import PooledSettings
