@@ -77,6 +77,12 @@ class Grid:
         affine[:3, 3] = self.to_world(np.array([r.start for r in ranges]))
         return type(self)(tuple(map(len, ranges)), affine)
 
+    def padded(self, margin: int | Array) -> Self:
+        """With so many more voxels on both sides, one number for all axes or one for each."""
+        more, affine = np.broadcast_to(margin, 3), self.affine.copy()
+        affine[:3, 3] = self.to_world(-more)
+        return type(self)(tuple((self.shape + 2 * more).tolist()), affine)
+
     def box_around(self, points: Array, margin: int) -> tuple[slice, ...]:
         """The part of this grid that holds the points. It may be empty."""
         indices = self.to_index(points)

@@ -14,7 +14,7 @@ from tracermap.imaging.errors import InputError
 from tracermap.imaging.formats import nifti, nrrd
 from tracermap.imaging.grid import Array, Grid
 from tracermap.imaging.regions import MOST_REGIONS, Region, choose
-from tracermap.imaging.registration.resample import resample
+from tracermap.imaging.resample import resample
 from tracermap.imaging.series import Patient
 from tracermap.imaging.sidecar import inherited, stem
 from tracermap.imaging.tables.sheet import read_sheet

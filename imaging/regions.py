@@ -1,13 +1,13 @@
 """Named sets of voxels on an image's grid. Regions may overlap."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from tracermap.imaging.errors import InputError
 from tracermap.imaging.grid import Array, Grid
-from tracermap.imaging.registration.resample import Transform, resample
+from tracermap.imaging.resample import resample
 
 MOST_REGIONS = 5000
 
@@ -31,15 +31,27 @@ class Region:
         )
 
     @classmethod
-    def resampled(
-        cls, name: str, label: int, mask: Array, source: Grid, target: Grid, transform: Transform = None
-    ) -> "Region":
+    def resampled(cls, name: str, label: int, mask: Array, source: Grid, target: Grid) -> "Region":
         box = target.box_around(source.corners, 2 + int(max(source.spacing) / min(target.spacing))) if mask.size else ()
-        part = target if transform is not None else target.crop(box)
+        part = target.crop(box)
         if not mask.any() or not part.size:
             return cls.of(name, label, np.zeros((1, 1, 1), bool))
-        inside = resample(mask.astype(np.uint8), source, part, 0, 0, transform) > 0
-        return cls.of(name, label, inside, (0, 0, 0) if transform is not None else [b.start for b in box])
+        return cls.of(name, label, resample(mask.astype(np.uint8), source, part, 0, 0) > 0, [b.start for b in box])
+
+    def within(self, box: tuple[slice, ...]) -> "Region":
+        """Its part inside a box of its grid, on the grid cropped to that box."""
+        shared = common_box(self.box, box)
+        inside = self.inside[relative(shared, self.box)]
+        origin = [span.start for span in relative(shared, box)] if inside.any() else [0, 0, 0]
+        return Region.of(self.name, self.label, inside, origin)
+
+    def reaches_the_edge(self, shape: tuple[int, ...]) -> bool:
+        return self.size > 0 and any(span.start == 0 or span.stop == n for span, n in zip(self.box, shape, strict=True))
+
+    @property
+    def centre(self) -> Array:
+        """As (z, y, x) indices."""
+        return np.asarray(np.argwhere(self.inside).mean(axis=0) + [span.start for span in self.box])
 
     @property
     def size(self) -> int:
@@ -72,6 +84,28 @@ def box_of(mask: Array) -> tuple[slice, ...]:
     plane = np.asarray(mask.any(axis=0))
     spans = map(np.flatnonzero, (mask.any(axis=(1, 2)), plane.any(axis=1), plane.any(axis=0)))
     return tuple(slice(int(span[0]), int(span[-1]) + 1) if len(span) else slice(0, 0) for span in spans)
+
+
+def common_box(one: tuple[slice, ...], other: tuple[slice, ...]) -> tuple[slice, ...]:
+    """What two boxes share. It may be empty."""
+    starts = [max(a.start, b.start) for a, b in zip(one, other, strict=True)]
+    return tuple(slice(first, max(min(a.stop, b.stop), first)) for first, a, b in zip(starts, one, other, strict=True))
+
+
+def enclosing_box(boxes: Iterable[tuple[slice, ...]]) -> tuple[slice, ...]:
+    sides = zip(*boxes, strict=True)
+    return tuple(slice(min(span.start for span in spans), max(span.stop for span in spans)) for spans in sides)
+
+
+def relative(box: tuple[slice, ...], outer: tuple[slice, ...]) -> tuple[slice, ...]:
+    """A box as it lies within another."""
+    return tuple(slice(span.start - at.start, span.stop - at.start) for span, at in zip(box, outer, strict=True))
+
+
+def grown(box: tuple[slice, ...], margin: int | Array, shape: tuple[int, ...]) -> tuple[slice, ...]:
+    """A box with a margin of voxels, one for all axes or one for each, as far as the image reaches."""
+    sides = zip(box, np.broadcast_to(margin, 3).tolist(), shape, strict=True)
+    return tuple(slice(max(span.start - more, 0), min(span.stop + more, n)) for span, more, n in sides)
 
 
 def union(regions: Sequence[Region], shape: tuple[int, ...]) -> Array:

@@ -23,6 +23,7 @@ _SPELLINGS: dict[str, dict[str, float]] = {
         "bq": 1, "kbq": 1e3, "mbq": 1e6, "gbq": 1e9,
         "nci": _CURIE * 1e-9, "uci": _CURIE * 1e-6, "mci": _CURIE * 1e-3, "ci": _CURIE,
     },
+    "length": {"mm": 1, "cm": 10},
     "volume": {"ml cc ccm cm3": 1, "l": 1e3, "ul mm3": 1e-3},
     "mass": {"g": 1e-3, "kg": 1, "lb lbs": 0.45359237},
     "dose": {"gy": 1, "cgy": 1e-2, "mgy": 1e-3, "ugy": 1e-6},

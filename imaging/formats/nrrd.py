@@ -7,7 +7,7 @@ import numpy as np
 
 from tracermap.imaging.errors import InputError, reading
 from tracermap.imaging.grid import Array, Grid
-from tracermap.imaging.registration.resample import grid_of
+from tracermap.imaging.resample import grid_of
 
 ENDINGS = (".nrrd", ".nhdr")
 _BEST_GZIP_RATIO = 1100

@@ -1,4 +1,4 @@
-"""Rigid and deformable registration of coarse copies of two images, with SimpleITK."""
+"""Rigid registration of coarse copies of two images, with SimpleITK."""
 
 from typing import Any
 
@@ -6,7 +6,7 @@ import numpy as np
 
 from tracermap.imaging.grid import LPS, Array
 from tracermap.imaging.registration.pictures import Picture, similarity
-from tracermap.imaging.registration.resample import Transform, to_itk
+from tracermap.imaging.resample import Transform, to_itk
 
 SIMPLEITK = "Lowekamp BC, Chen DT, Ibáñez L, Blezek D. The design of SimpleITK. Front Neuroinform 2013;7:45."
 _SAMPLES = 25_000
@@ -32,25 +32,6 @@ def rigid(fixed: Picture, moving: Picture) -> Transform:
     method.SetOptimizerScales([radius**2] * 3 + [1] * 3)
     method.SetInitialTransform(transform, inPlace=True)
     return transform if _run(method, fixed, moving) and agreement(transform) > 0.7 * agreement(start) else start
-
-
-def deformable(fixed: Picture, moving: Picture, start: Transform) -> Transform:
-    """A B-spline with knots about 60 mm apart, on top of a rigid transform. It is stiff, as emission images need.
-
-    Give it pictures of edges. On the activity itself it would warp organs to explain their change of contrast.
-    """
-    import SimpleITK as sitk
-
-    mesh = np.clip(np.round(np.array(fixed.grid.shape) * fixed.grid.spacing / 60), 2, 8).astype(int)
-    spline = sitk.BSplineTransformInitializer(to_itk(fixed.values, fixed.grid), mesh[::-1].tolist())
-    method = _method(Picture(np.abs(fixed.values), fixed.grid), [1])
-    method.SetMetricAsCorrelation()
-    method.SetOptimizerAsLBFGSB(
-        numberOfIterations=8, maximumNumberOfFunctionEvaluations=20, lowerBound=-20, upperBound=20
-    )
-    method.SetMovingInitialTransform(start)
-    method.SetInitialTransform(spline, inPlace=True)
-    return sitk.CompositeTransform([start, spline]) if _run(method, fixed, moving) else start
 
 
 def _method(fixed: Picture, levels: list[int]) -> Any:

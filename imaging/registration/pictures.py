@@ -5,8 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from tracermap.imaging.grid import Array, Grid, bin_volume
-from tracermap.imaging.registration.resample import Transform, moved, resample
+from tracermap.imaging.resample import Transform, moved, resample
 from tracermap.imaging.voxels import Voxels
+
+_FINEST_SPECT_ML = 0.3**3
 
 
 @dataclass(frozen=True)
@@ -18,7 +20,10 @@ class Picture:
 
     @classmethod
     def of(cls, voxels: Voxels, frame: int, grid: Grid, most_voxels: int = 300_000) -> "Picture":
-        factors = binning(grid, most_voxels)
+        return cls.binned(voxels, frame, grid, binning(grid, most_voxels))
+
+    @classmethod
+    def binned(cls, voxels: Voxels, frame: int, grid: Grid, factors: tuple[int, ...]) -> "Picture":
         pieces = [bin_volume(voxels.read_frame(frame, s), factors) for s in voxels.piece_slices(factors[0])]
         return cls(np.nan_to_num(np.concatenate(pieces), copy=False, posinf=0, neginf=0), grid.binned(factors))
 
@@ -53,6 +58,11 @@ def binning(grid: Grid, most_voxels: int) -> tuple[int, ...]:
             break
         factors[np.argmin(sizes)] += 1
     return tuple(factors.tolist())
+
+
+def spect_binning(grid: Grid, most_voxels: float) -> tuple[int, ...]:
+    """To about the detail that SPECT holds."""
+    return binning(grid, int(min(grid.size * grid.voxel_ml / _FINEST_SPECT_ML, most_voxels)))
 
 
 def displacement(transform: Transform, points: Array) -> float:

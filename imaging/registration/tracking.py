@@ -12,7 +12,7 @@ from scipy.ndimage import gaussian_filter
 
 from tracermap.imaging.grid import LPS, Array, Grid, bin_volume
 from tracermap.imaging.registration.pictures import Picture
-from tracermap.imaging.registration.resample import Transform, resample
+from tracermap.imaging.resample import Transform, resample
 
 _BLOCK = 7
 """Voxels a side. Blocks disagree about a step as far as it is uncertain."""

@@ -21,6 +21,7 @@ class Status(IntEnum):
     ONLY_MONO_TESTABLE = 12
     FEWER_SCANS = 13
     POOR_FIT = 14
+    CUT_OFF = 15
 
     @property
     def text(self) -> str:
@@ -46,4 +47,5 @@ _STATUS_TEXT = {
     Status.ONLY_MONO_TESTABLE: "too few points to test any curve but mono",
     Status.FEWER_SCANS: "outside some scans: value from the others",
     Status.POOR_FIT: "the model fits poorly",
+    Status.CUT_OFF: "cut by the edge of the scans: value of the part within",
 }

@@ -14,7 +14,7 @@ from tracermap.imaging.errors import InputError
 from tracermap.imaging.formats import nifti
 from tracermap.imaging.grid import Array, Grid
 from tracermap.imaging.load import load_ct
-from tracermap.imaging.registration.resample import resample_frame
+from tracermap.imaging.registration.warp import Warp, resample_frame
 from tracermap.imaging.sidecar import read_sidecars
 from tracermap.imaging.units import factor_to
 from tracermap.imaging.voxels import Store, Voxels, staged
@@ -121,7 +121,7 @@ def hounsfield_map(cts: Sequence[Source], grid: Grid, engine: Engine, record: Re
     ct, store = load_ct(cts[0]), engine.store((1, *grid.shape))
     record.patients.add(ct.patient)
     record.add_input("ct", ct.files)
-    resample_frame(engine.stage(ct.voxels), 0, ct.grid, grid, None, store, 0, spline=False)
+    resample_frame(engine.stage(ct.voxels), 0, ct.grid, grid, Warp(), store, 0, spline=False)
     covered = sum(np.count_nonzero(np.isfinite(values)) for *_, values in store.pieces()) / grid.size
     if min(np.nanmin(values, initial=np.inf) for *_, values in store.pieces()) > -200 and _is_mostly_dense(store):
         raise InputError(

@@ -9,8 +9,9 @@ from tracermap.imaging.errors import InputError
 from tracermap.imaging.grid import Array
 from tracermap.imaging.registration.mutual_information import SIMPLEITK
 from tracermap.imaging.registration.pictures import Picture
-from tracermap.imaging.registration.resample import Transform, resample_frame
 from tracermap.imaging.registration.tracking import Tracker
+from tracermap.imaging.registration.warp import Warp, resample_frame
+from tracermap.imaging.resample import Transform
 from tracermap.kinetics.core.frames import Frames
 from tracermap.pipelines.engine.image import TimedImage
 from tracermap.pipelines.engine.scheduler import Engine
@@ -87,8 +88,8 @@ def _track(image: TimedImage[Frames], mode: str, record: Record) -> tuple[Tracke
 def _realigned(image: TimedImage[Frames], transforms: list[Transform], engine: Engine) -> TimedImage[Frames]:
     grid, store = image.grid, engine.store(image.voxels.shape)
     tasks = [
-        partial(resample_frame, image.voxels, frame, grid, grid, transform, store, frame, spline=True, extend=True)
-        for frame, transform in enumerate(transforms)
+        partial(resample_frame, image.voxels, frame, grid, grid, Warp.of(move), store, frame, spline=True, extend=True)
+        for frame, move in enumerate(transforms)
     ]
     list(engine.map(tasks, "Realigning", task_bytes=150e6, here=True))
     return replace(image, voxels=store)

@@ -7,7 +7,7 @@ import numpy as np
 
 from tracermap.imaging.grid import Array, Grid
 from tracermap.imaging.regions import Region
-from tracermap.imaging.registration.transforms import StoredTransform
+from tracermap.imaging.registration.transforms import Deformation, StoredTransform
 from tracermap.imaging.tables.write import Row
 from tracermap.kinetics.core.contract import Quantity
 from tracermap.kinetics.core.status import Status
@@ -53,11 +53,15 @@ class PlacedScan:
     activity_mbq: float
     moved_mm: float
     correlation: float | None
+    deformation: Deformation | None = None
+    """How its organs have moved beyond that transform."""
 
     @property
     def row(self) -> Row:
         measured = {"time_h": self.hours, "activity_mbq": self.activity_mbq}
-        return measured | {"moved_mm": self.moved_mm, "correlation": self.correlation, "given_as": self.given_as}
+        furthest = np.linalg.norm(self.deformation.shifts.astype(float), axis=-1).max() if self.deformation else 0
+        moves = {"moved_mm": self.moved_mm, "organs_moved_mm": float(furthest)}
+        return measured | moves | {"correlation": self.correlation, "given_as": self.given_as}
 
     @property
     def placement(self) -> Row:

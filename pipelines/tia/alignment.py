@@ -1,18 +1,20 @@
 """Later therapy scans registered to the first, and resampled on its grid."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
 from tracermap.imaging.errors import InputError
 from tracermap.imaging.load import load_ct
-from tracermap.imaging.registration.mutual_information import SIMPLEITK, deformable, rigid
+from tracermap.imaging.registration.following import emission_picture, follow_organs
+from tracermap.imaging.registration.mutual_information import SIMPLEITK, rigid
 from tracermap.imaging.registration.pictures import Picture, displacement, similarity
-from tracermap.imaging.registration.resample import Transform, resample_frame
-from tracermap.imaging.registration.tracking import Tracker, matching_details
-from tracermap.imaging.registration.transforms import describe_transform
+from tracermap.imaging.registration.tracking import Tracker
+from tracermap.imaging.registration.transforms import Deformation, describe_transform
+from tracermap.imaging.registration.warp import Warp, resample_frame
+from tracermap.imaging.resample import Transform
 from tracermap.imaging.series import Series
 from tracermap.imaging.voxels import Store
 from tracermap.pipelines.contours import frame_key
@@ -34,6 +36,11 @@ class Alignment:
     transform: Transform = None
     moved_mm: float = 0.0
     correlation: float | None = None
+    deformation: Deformation | None = None
+
+    @property
+    def warp(self) -> Warp:
+        return Warp.of(self.transform, self.deformation)
 
 
 def register(scans: list[Scan], kind: str, cts: Sequence[Source], engine: Engine, record: Record) -> list[Alignment]:
@@ -44,13 +51,26 @@ def register(scans: list[Scan], kind: str, cts: Sequence[Source], engine: Engine
         raise InputError(scans[0].series.source, "it has too few slices to register. Use --register off.")
     tasks = [partial(_ct_picture, ct) for ct in _matched(cts, scans, record)] or [partial(_picture, s) for s in scans]
     first, *later = engine.map(tasks, "Reading", here=True)
-    pairs = [partial(_align, scan, first, picture, kind) for scan, picture in zip(scans[1:], later, strict=True)]
+    pairs = [partial(_align, scan, first, picture) for scan, picture in zip(scans[1:], later, strict=True)]
     record.step(
-        f"Later scans were aligned with the first by {kind} registration of "
+        f"Later scans were aligned with the first by rigid registration of "
         f"{'their CTs' if cts else 'their activity'} on mutual information, refined on fine detail.",
         SIMPLEITK,
     )
-    return [Alignment(), *engine.map(pairs, "Registering", here=True)]
+    poses = list(engine.map(pairs, "Registering", here=True))
+    return [Alignment(), *(_with_organs_followed(scans, poses, engine, record) if kind == "deformable" else poses)]
+
+
+def _with_organs_followed(scans: list[Scan], poses: list[Alignment], engine: Engine, record: Record) -> list[Alignment]:
+    tasks = [partial(emission_picture, scan.voxels, scan.frame, scan.grid) for scan in scans]
+    first, *later = engine.map(tasks, "Reading", here=True)
+    deformations = list(follow_organs(first, [(picture, p.warp) for picture, p in zip(later, poses, strict=True)]))
+    record.step(
+        "Each organ and lesion was then followed by itself, with its volume and activity conserved."
+        if any(deformations)
+        else "No organ or lesion had moved beyond that."
+    )
+    return [replace(pose, deformation=found) for pose, found in zip(poses, deformations, strict=True)]
 
 
 def placed(scans: list[Scan], alignments: list[Alignment], record: Record) -> list[PlacedScan]:
@@ -64,6 +84,7 @@ def placed(scans: list[Scan], alignments: list[Alignment], record: Record) -> li
             scan.fraction * scan.series.injected_activity() / 1e6,
             alignment.moved_mm,
             alignment.correlation,
+            alignment.deformation,
         )
         for scan, alignment in zip(scans, alignments, strict=True)
     ]
@@ -76,7 +97,7 @@ def stacked(scans: list[Scan], alignments: list[Alignment], engine: Engine) -> S
     grid = scans[0].grid
     stack = engine.store((len(scans), *grid.shape))
     moves = [
-        partial(resample_frame, scan.voxels, scan.frame, scan.grid, grid, alignment.transform, stack, index)
+        partial(resample_frame, scan.voxels, scan.frame, scan.grid, grid, alignment.warp, stack, index)
         for index, (scan, alignment) in enumerate(zip(scans, alignments, strict=True))
     ]
     list(engine.map(moves, "Resampling", task_bytes=150e6, here=True))
@@ -122,7 +143,7 @@ def _matched(sources: Sequence[Source], scans: list[Scan], record: Record) -> li
     return [cts[scan.given_as - 1] for scan in scans]
 
 
-def _align(scan: Scan, sharp_fixed: Picture, sharp_moving: Picture, kind: str) -> Alignment:
+def _align(scan: Scan, sharp_fixed: Picture, sharp_moving: Picture) -> Alignment:
     fixed, moving = sharp_fixed.smoothed(), sharp_moving.smoothed()
     transform, tracker = rigid(fixed, moving), Tracker.around(fixed)
     correlation, overlap = similarity(fixed, moving, transform)
@@ -138,10 +159,5 @@ def _align(scan: Scan, sharp_fixed: Picture, sharp_moving: Picture, kind: str) -
             f"rotation {np.degrees(turned):.0f}°). Check that it shows the same anatomy; give the CTs with --ct, "
             "or align the scans yourself and use --register off.",
         )
-    if kind == "deformable":
-        edges = matching_details(sharp_fixed, sharp_moving, 0.9)
-        bent = deformable(*edges, transform)
-        if similarity(*edges, bent)[0] > similarity(*edges, transform)[0] + _CORRELATION_SLACK:
-            transform, correlation = bent, similarity(fixed, moving, bent)[0]
     moved = displacement(transform, fixed.body)
     return Alignment(transform if moved > _STILL * min(scan.grid.spacing) else None, moved, correlation)

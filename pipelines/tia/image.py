@@ -7,7 +7,7 @@ import numpy as np
 
 from tracermap.dosimetry.time_activity.study import Schedule
 from tracermap.imaging.voxels import Scaled
-from tracermap.pipelines.contours import read_fitting_mask, read_regions
+from tracermap.pipelines.contours import read_fitting_mask
 from tracermap.pipelines.engine.image import Segment, TimedImage
 from tracermap.pipelines.engine.mapping import fit_image
 from tracermap.pipelines.engine.masking import masked
@@ -22,7 +22,9 @@ from tracermap.pipelines.sources import as_image
 from tracermap.pipelines.tia.alignment import placed, register, stacked
 from tracermap.pipelines.tia.fitting import prepare_model
 from tracermap.pipelines.tia.options import TiaOptions
-from tracermap.pipelines.tia.regions import reading_rows, region_curves, region_readings
+from tracermap.pipelines.tia.outlines import WideGrid, read_outlines
+from tracermap.pipelines.tia.partial_volume import corrected_columns, corrected_readings
+from tracermap.pipelines.tia.regions import outlined_readings, reading_rows, region_curves, undivided_readings
 from tracermap.pipelines.tia.result import FromScans, tia_result
 from tracermap.pipelines.tia.rows import map_columns
 from tracermap.pipelines.tia.scans import read_scans
@@ -39,8 +41,10 @@ def from_scans(options: TiaOptions, engine: Engine, record: Record) -> TiaResult
     cts = [as_image(source, options.reading.affine) for source in registration.ct]
     alignments = register(scans, registration.register, cts, engine, record)
     stack, places = stacked(scans, alignments, engine), placed(scans, alignments, record)
-    drawn = read_regions(contours.regions, contours.regions_on, places, record)
-    mask = read_fitting_mask(contours.mask, contours.regions_on, places, record)
+    wide = WideGrid.around(places)
+    outlines = read_outlines(contours.regions, contours.regions_on, places, wide, record)
+    drawn = [outline.region for outline in outlines]
+    mask = read_fitting_mask(contours.mask, next(iter(contours.regions_on), None), places, record)
 
     hours, totals = np.array([(scan.hours, scan.fraction) for scan in scans]).T
     timed = TimedImage(first.source, grid, stack, [Segment(slice(0, grid.shape[0]), Schedule(hours))])
@@ -51,14 +55,34 @@ def from_scans(options: TiaOptions, engine: Engine, record: Record) -> TiaResult
     layers = {each.name: Map(each, grid, stores[each.name]) for each in (*model.outputs, STATUS)}
     layers[TIA.name] = Map(TIA, grid, Scaled(stores["tiac"], injected))
 
-    regions, readings = region_readings(image, drawn, totals, has_own_mask=mask is not None)
+    if outlines:
+        measured = outlined_readings(stack, outlines, wide.grid, scans, [each.warp for each in alignments], record)
+    else:
+        measured = undivided_readings(image, totals, has_own_mask=mask is not None)
+    regions, readings = measured.regions, measured.fractions
+    columns = [
+        # The maps lack what lies beyond the first scan.
+        row | ({"tiac_voxel_sum_h": np.nan, "volume_ml": volume} if volume > row["volume_ml"] else {})
+        for row, volume in zip(
+            map_columns(layers, regions, mask is not None), measured.volumes_ml.tolist(), strict=True
+        )
+    ]
+    tables = {"curves": reading_rows(regions, hours, readings, injected)}
+    if contours.resolution != "off" and any(region.size for region in drawn):
+        corrected = corrected_readings(stack, grid, measured, contours.resolution, record)
+        more = corrected_columns(corrected, region_curves(regions, hours, corrected.fractions, injected), model)
+        columns = [own | other for own, other in zip(more, columns, strict=True)]
+        tables["curves_pvc"] = reading_rows(regions, hours, corrected.fractions, injected)
+    elif contours.resolution not in ("auto", "off"):
+        record.ignore("resolution", "There are no regions to correct")
     view, shown = View.around(grid, image.mask), min(len(scans), _MOST_PREVIEWS) if delivery.report else 0
     previews = [Preview(partial(Shades.of_scan, stack, index, view)) for index in range(shown)]
     added = FromScans(
         layers,
-        {"curves": reading_rows(regions, hours, readings, injected)},
-        map_columns(layers, regions, mask is not None),
+        tables,
+        columns,
         TiaImageDetails(injected, places, view, drawn, mask is not None, _source_files(options), previews),
+        measured.statuses,
     )
     curves = region_curves(regions, hours, readings, injected)
     return tia_result(curves, first.timeline, model, options.method, added, delivery, record)
@@ -69,4 +93,5 @@ def _source_files(options: TiaOptions) -> SourceFiles:
         return str(Path(source).absolute()) if isinstance(source, str) else None
 
     scans = [path for path in map(absolute, options.source) if path]
-    return SourceFiles(scans, options.reading.series, absolute(options.contours.regions), options.contours.regions_on)
+    regions, drawn_on = (next(iter(each), None) for each in (options.contours.regions, options.contours.regions_on))
+    return SourceFiles(scans, options.reading.series, absolute(regions), drawn_on)

@@ -8,7 +8,6 @@ from tracermap.pipelines.options import parsers
 from tracermap.pipelines.options.declaration import option
 from tracermap.pipelines.options.groups import (
     Computing,
-    Contours,
     Products,
     Reading,
     Source,
@@ -19,7 +18,7 @@ from tracermap.pipelines.options.groups import (
 )
 from tracermap.pipelines.options.job import Job
 from tracermap.pipelines.options.methods import HEADING, Method, method_option
-from tracermap.pipelines.tia.image_options import Registration
+from tracermap.pipelines.tia.image_options import Registration, ScanContours
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,7 +39,7 @@ class TiaOptions:
 
     source: tuple[Source, ...] = path("The scans, in any order, or one table.", position="SOURCE", repeatable=True)
     out: str | None = output("The folder to write.")
-    contours: Contours
+    contours: ScanContours
     method: Method = method_option(THERAPY_MODELS, "ml")
     model: str | None = path("A model file from tracermap train.", parse=parsers.text, heading=HEADING)
     prior: str | None = path(

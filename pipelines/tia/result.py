@@ -8,11 +8,12 @@ from tracermap.dosimetry.time_activity.regional import fit_regions
 from tracermap.dosimetry.time_activity.study import TherapyModel
 from tracermap.imaging.tables.write import Row
 from tracermap.imaging.timeline import Timeline
+from tracermap.kinetics.core.status import Status
 from tracermap.pipelines.options.methods import Method
 from tracermap.pipelines.results.base import Delivery
 from tracermap.pipelines.results.maps import Map
 from tracermap.pipelines.results.record import Record
-from tracermap.pipelines.results.statuses import count_statuses
+from tracermap.pipelines.results.statuses import count_statuses, status_columns
 from tracermap.pipelines.results.tia import Readings, TiaImageDetails, TiaResult
 from tracermap.pipelines.running import attributed_to
 from tracermap.pipelines.tia.comparison import curve_plots
@@ -30,6 +31,8 @@ class FromScans:
     tables: Mapping[str, list[Row]] = field(default_factory=dict)
     columns: list[Row] = field(default_factory=list)
     details: TiaImageDetails | None = None
+    statuses: list[Status] = field(default_factory=list)
+    """What qualifies each region's value, whatever its fit."""
 
 
 def tia_result(
@@ -45,6 +48,9 @@ def tia_result(
         fits = fit_each(curves, partial(fit_regions, model), model.study.decay_rate)
     more = scans.columns or [{}] * len(curves)
     rows = [curve_row(curve, fit, model, method.name, own) for curve, fit, own in zip(curves, fits, more, strict=True)]
+    for row, status in zip(rows, scans.statuses, strict=False):
+        if Status(row["status"]).has_value and (status is Status.CUT_OFF or not row["status"]):
+            row.update(status_columns(status))
     counts = count_statuses(scans.layers, "curves", rows, record)
     if uncertain := [row["region"] for row in rows if row.get("extrapolated", 0) > _MOSTLY_EXTRAPOLATED]:
         record.warn(

@@ -1,0 +1,1 @@
+"""Partial-volume correction of regions, for SPECT and PET alike."""

@@ -1,0 +1,66 @@
+"""The concentrations of compartments, each uniform, whose blurred sum best explains an image.
+
+This is the geometric transfer matrix in its least-squares form (Sattarivand et al., Phys Med Biol 2012;57:7101). With
+weights of one over the fitted image it is the Poisson estimate, which shares out all the activity that was measured, so
+that a hot lesion's total depends little on its outline or on the resolution.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from tracermap.imaging.grid import Array
+from tracermap.imaging.least_squares import inverse
+from tracermap.imaging.partial_volume.patches import Patch
+
+
+@dataclass(frozen=True)
+class Transfer:
+    spreads: Sequence[Patch]
+    """Each compartment at a concentration of 1, as the camera sees it."""
+    shape: tuple[int, ...]
+
+    @cached_property
+    def overlapping(self) -> Array:
+        """For each two compartments, whether the boxes of their spreads meet."""
+        low, high = np.array([[(span.start, span.stop) for span in each.box] for each in self.spreads]).transpose(
+            2, 0, 1
+        )
+        return np.asarray(np.all((low[:, None] < high) & (low < high[:, None]), axis=-1))
+
+    def solve(self, images: Array, weights: Array) -> tuple[Array, Array]:
+        """The concentrations (compartments, images) in images (images, z, y, x), and their covariance at unit noise.
+
+        A voxel without a value must be 0 in the images and in the weights.
+        """
+        weighted = [Patch(each.box, each.values * weights[each.box]) for each in self.spreads]
+        normal = np.zeros(self.overlapping.shape)
+        for row, column in np.argwhere(np.triu(self.overlapping)):
+            normal[row, column] = normal[column, row] = weighted[row].dot(self.spreads[column])
+        sums = [np.einsum("tzyx,zyx->tzy", images[:, *each.box], each.values).sum((1, 2), float) for each in weighted]
+        covariance = inverse(normal)
+        return covariance @ sums, covariance
+
+    def image(self, concentrations: Array) -> Array:
+        """What the camera would see."""
+        image = np.zeros(self.shape, np.float32)
+        for spread, concentration in zip(self.spreads, concentrations.tolist(), strict=True):
+            image[spread.box] += concentration * spread.values
+        return image
+
+    def solve_counts(self, image: Array, floor: float) -> tuple[Array, Array]:
+        """The Poisson estimate for one image, in which NaN is unseen, with its covariance if noise were uncorrelated.
+
+        `floor` is the level below which noise stops shrinking.
+        """
+        seen, values = np.isfinite(image), np.nan_to_num(image)
+        # Weights from the image itself would favour its low voxels.
+        concentrations = self.solve(values[None], seen.astype(np.float32))[0][:, 0]
+        for _ in range(2):
+            weights = seen / (np.maximum(self.image(np.maximum(concentrations, 0)), 0) + np.float32(floor))
+            found, covariance = self.solve(values[None], weights)
+            concentrations = found[:, 0]
+        squares = weights * (values - self.image(concentrations)) ** 2
+        return concentrations, covariance * float(np.average(squares, weights=np.abs(values) + 1e-30))
