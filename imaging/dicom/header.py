@@ -19,6 +19,7 @@ from pydicom.tag import BaseTag
 
 from tracermap.imaging.dicom.attributes import PYDICOM_FAULTS, as_number, as_numbers, as_text
 from tracermap.imaging.errors import InputError, reading
+from tracermap.imaging.sniff import is_dicom
 
 _KEYWORDS = """
     SOPClassUID SOPInstanceUID SeriesInstanceUID SeriesNumber Modality AcquisitionDate AcquisitionTime
@@ -74,16 +75,11 @@ class Header:
             return pydicom.dcmread(self.path, stop_before_pixels=True, force=True)
 
 
-def looks_like_dicom(start: bytes) -> bool:
-    """With the standard's preamble, or beginning straight with group 2 or 8 as old exports do."""
-    return start[128:132] == b"DICM" or (start[:2] in (b"\2\0", b"\10\0") and start[3:4] == b"\0")
-
-
 def read_header(path: Path, label: Path) -> Header | None:
     """None for a file that is not DICOM."""
     with reading(label, "DICOM", zlib.error), path.open("rb") as file:
         start = file.read(_WHOLE_FILE)
-        if not looks_like_dicom(start):
+        if not is_dicom(start):
             return None
         size = file.seek(0, 2)
         file.seek(0)
