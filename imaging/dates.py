@@ -2,18 +2,35 @@
 
 import re
 from collections.abc import Sequence
-from datetime import datetime
+from datetime import datetime, timedelta, timezone
+from typing import Any
 
 from tracermap.imaging.errors import InputError
 
 NO_DATE = datetime(1, 7, 1)
 """A time of day alone falls on this day, which is far enough from the calendar's start to count back from."""
+DAY_S = 86400
 _NUMERIC_DATE = re.compile(r"\s*(\d{1,2})([./-])\s?(\d{1,2})\2\s?(\d{4}|\d{2})(?!\d)")
 _CLOCK = re.compile(r"\d:\d\d|\d\s*[ap]\.?m|T\d{4}|^\d{12,14}$", re.IGNORECASE)
+_LONE_OFFSET = re.compile(r"^[\d./-]+ ?\+\d\d?:\d\d$|^\d{4}-\d\d-\d\d-\d\d:00$")
+"""A date with its zone, whose offset is no time of day."""
 
 
 def has_clock(text: str) -> bool:
     return bool(_CLOCK.search(text))
+
+
+def on_clock(moment: datetime, zone: timedelta | None) -> datetime:
+    """What a clock with this offset from UTC shows. A moment without an offset is on that clock already."""
+    own = moment.utcoffset()
+    plain = moment.replace(tzinfo=None)
+    return plain if own is None or zone is None else plain + (zone - own)
+
+
+def time_of_day_apart(later: datetime, earlier: datetime) -> float:
+    """Seconds between two readings of a clock, within half a day, whatever their dates and zones."""
+    apart = (later.replace(tzinfo=None) - earlier.replace(tzinfo=None)).total_seconds()
+    return apart - DAY_S * round(apart / DAY_S)
 
 
 def day_comes_first(texts: Sequence[str], source: object, order: str | None = None) -> bool:
@@ -35,17 +52,37 @@ def day_comes_first(texts: Sequence[str], source: object, order: str | None = No
 
 
 def parse_moment(text: object, source: object, day_first: bool | None = None) -> datetime:
+    """As it is written, without any offset from UTC."""
+    return _parse(str(text).strip(), source, day_first, ignoretz=True)
+
+
+def parse_zoned_moment(text: object, source: object) -> datetime:
+    """With its offset from UTC, if it has one."""
+
+    def zone(name: str | None, seconds: int | None) -> timezone | None:
+        if name and seconds is None:  # such names are not unique: IST is Indian, Irish and Israeli
+            raise InputError(source, f"the zone {name!r} is not understood. Write its offset, as in 10:00+01:00.")
+        return None if seconds is None else timezone(timedelta(seconds=seconds))
+
+    # dateutil takes UTC+1 for an hour behind UTC, as POSIX does and people do not.
+    written = re.sub(r"(UTC|GMT) ?(?=[+-])", "", str(text).strip().replace("−", "-"), flags=re.IGNORECASE)
+    return _parse(written, source, None, tzinfos=zone)
+
+
+def _parse(written: str, source: object, day_first: bool | None, **zones: Any) -> datetime:
     from dateutil import parser
 
-    written = str(text).strip()
     if day_first is None:
         day_first = day_comes_first([written], source)
     try:
         # dateutil would apply day-first to 2024-03-01 as well.
         swap = day_first and bool(_NUMERIC_DATE.match(written))
-        moment: datetime = parser.parse(written, default=NO_DATE, dayfirst=swap, ignoretz=True)
+        moment: datetime = parser.parse(written, default=NO_DATE, dayfirst=swap, **zones)
+    except InputError:
+        raise
     except (ValueError, OverflowError):
         moment = datetime.min
-    if moment == datetime.min or not has_clock(written) or (moment.year == 1 and moment.date() != NO_DATE.date()):
+    is_timed = has_clock(_LONE_OFFSET.sub("", written))
+    if not is_timed or (moment.year == 1 and moment.date() != NO_DATE.date()):
         raise InputError(source, f"{written!r} is not a date with a time of day. Write it like 2024-03-01 10:00.")
     return moment

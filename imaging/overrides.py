@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from tracermap.imaging.dates import on_clock
 from tracermap.imaging.errors import InputError
 from tracermap.imaging.grid import Array
 from tracermap.imaging.nuclides import Nuclide
@@ -57,7 +58,7 @@ class Overrides:
         if self.injected_at is not None:
             facts = timeline.facts.overriding("injection time", "--injected-at", timeline.injection_text)
             timeline = replace(timeline, facts=facts)
-            timeline = replace(timeline, injection=_seconds_from_zero(self.injected_at, timeline))
+            timeline = timeline.injected_at(_seconds_from_zero(self.injected_at, timeline))
         if self.frames is not None:
             start, end = read_frames(self.frames)
             if len(start) != shape[0]:
@@ -93,6 +94,13 @@ def _seconds_from_zero(moment: float | datetime, timeline: Timeline) -> float:
             "it has no clock time to compare with --injected-at. Give the injection relative to the start of the scan, "
             "as in --injected-at=-30s.",
         )
+    if moment.tzinfo and timeline.zone is None:
+        raise InputError(
+            timeline.facts.source,
+            "it does not state its time zone, so it cannot be compared with a time that has an offset from UTC. "
+            "Give --injected-at as the scanner's clock showed it, without the offset.",
+        )
+    moment = on_clock(moment, timeline.zone)
     if moment.year > 1 and timeline.zero.year > 1:
         return (moment - timeline.zero).total_seconds()
     found = same_day_injection(moment.time(), timeline.zero, scan_start, timeline.half_life)

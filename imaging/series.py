@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass, field, replace
-from datetime import timedelta
+from datetime import datetime, timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 SUV = "SUVbw"
 MOST_FRAMES = 4096
+_SAME_INJECTION = timedelta(minutes=5)
 
 
 @dataclass(frozen=True, repr=False)
@@ -115,8 +116,9 @@ class Series:
         return self.injected_activity() / (1000 * self.weight)
 
 
-def require_same_injection(parts: list[Series]) -> None:
-    """Refuse scans of different patients, nuclides or injections."""
+def of_one_injection(parts: list[Series]) -> list[Series]:
+    """The scans, timed from the same moment. Those of different patients, nuclides or injections are refused."""
+    parts = _across_a_change_of_clocks(parts)
     first = parts[0]
     for other in parts[1:]:
         a, b, cause = first.timeline, other.timeline, None
@@ -128,20 +130,39 @@ def require_same_injection(parts: list[Series]) -> None:
             cause = (
                 f"another injection ({other.activity / 1e6:.0f} MBq, not {first.activity / 1e6:.0f}; see --activity)"
             )
-        elif a.zero and b.zero and a.zero.year > 1 and b.zero.year > 1 and None not in (a.injection, b.injection):
-            apart = b.zero + timedelta(seconds=b.injected()) - a.zero - timedelta(seconds=a.injected())
-            if abs(apart) > timedelta(minutes=5):
+        elif a.injection_clock and b.injection_clock:
+            apart = b.injection_clock - a.injection_clock - _clock_change(a, b)
+            if abs(apart) > _SAME_INJECTION:
                 cause = f"another injection ({abs(apart) / timedelta(hours=1):.1f} h apart; see --injected-at)"
         if cause:
             raise InputError(other.source, f"it is of {cause}, unlike {first.source}. Give scans of one injection.")
+    return parts
+
+
+def _clock_change(earlier: Timeline, later: Timeline) -> timedelta:
+    return timedelta() if earlier.zone is None or later.zone is None else later.zone - earlier.zone
+
+
+def _across_a_change_of_clocks(parts: list[Series]) -> list[Series]:
+    """An injection time that was copied to every scan without its offset is on the clock of the earliest scan."""
+    dated = [part.timeline for part in parts if part.timeline.injection_clock and part.timeline.zone is not None]
+    if not dated:
+        return parts
+    first, settled = min(dated, key=lambda timeline: timeline.zero or datetime.max), []
+    for part in parts:
+        own, change = part.timeline, _clock_change(first, part.timeline)
+        clock, true_clock = own.injection_clock, first.injection_clock
+        if change and clock and true_clock and abs(clock - true_clock) <= _SAME_INJECTION:
+            part = replace(part, timeline=own.injected_at(own.injected() + change.total_seconds()))
+        settled.append(part)
+    return settled
 
 
 def join(parts: list[Series]) -> Series:
     """One dynamic study from several series or runs. Gaps stay, and decay is corrected to injection."""
     if len(parts) == 1:
         return parts[0]
-    require_same_injection(parts)
-    parts = sorted(parts, key=lambda part: float(part.timeline.since_injection()[0].min()))
+    parts = sorted(of_one_injection(parts), key=lambda part: float(part.timeline.since_injection()[0].min()))
     first = parts[0]
     for part in parts:
         if not part.grid.matches(first.grid):

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Any
@@ -10,16 +11,20 @@ from typing import Any
 import numpy as np
 
 from tracermap.imaging import nuclides
-from tracermap.imaging.dates import parse_moment
+from tracermap.imaging.dates import on_clock, parse_moment, time_of_day_apart
 from tracermap.imaging.errors import InputError
 from tracermap.imaging.facts import Fact
 from tracermap.imaging.grid import Array
 from tracermap.imaging.text import read_text
-from tracermap.imaging.timeline import Correction, Decay, Isotope, Timeline
+from tracermap.imaging.timeline import SAME_DECAY, Correction, Decay, Isotope, Timeline, implied_reference
 from tracermap.imaging.units import factor_to
 
 Sidecar = dict[str, Any]
 _NEAR_INJECTION_S = 600
+_DECAY_FACTORS = ("DecayCorrectionFactor", "DecayFactor")
+"""BIDS's key and dcm2niix's."""
+_SCANNER_LEAD_S = 45
+"""Curators move time zero to the injection and leave the factors: by up to 35 s in BIDS's own example pet002."""
 
 
 def stem(path: Path) -> str:
@@ -106,15 +111,41 @@ def injected_activity(sidecar: Sidecar, source: object) -> float | None:
 
 def read_timeline(sidecar: Sidecar, source: str, shape: tuple[int, ...]) -> Timeline:
     """`shape` is (frames, slices). The `Slice…` and `FrameDecay…` keys are our own, for what BIDS cannot say."""
-    return Timeline.of(
+    timeline = Timeline.of(
         source,
-        _clock(sidecar, source),
+        _clock(sidecar.get("TimeZero") or sidecar.get("SeriesTime")),  # dcm2niix counts from the series' time
         _per_frame(sidecar, source, shape, "frame times", "SliceTimesStart", "FrameTimesStart"),
         _per_frame(sidecar, source, shape, "frame durations", "SliceDuration", "FrameDuration"),
         Fact(number(sidecar, "InjectionStart", source), "InjectionStart", "its sidecar has no InjectionStart"),
         read_correction(sidecar, source, shape),
         _isotope(sidecar, source),
     )
+    return _checked_against_factors(timeline, sidecar)
+
+
+def _checked_against_factors(timeline: Timeline, sidecar: Sidecar) -> Timeline:
+    """The decay factors that were applied tell the reference too. Where they and SeriesTime agree, they are right."""
+    key = next((key for key in _DECAY_FACTORS if sidecar.get(key) is not None), _DECAY_FACTORS[0])
+    stated = timeline.injection if timeline.decay is Decay.INJECTION else timeline.decay_time
+    if stated is None or timeline.start is None:
+        return timeline
+    factor = _per_frame(sidecar, timeline.facts.source, timeline.start.shape, "decay factors", key).value
+    if (implied := implied_reference(factor, timeline.start, timeline.duration, timeline.half_life)) is None:
+        return timeline
+
+    def is_implied(when: Array | float) -> bool:
+        return bool(np.median(np.abs(implied - when)) < max(SAME_DECAY / timeline.decay_rate, _SCANNER_LEAD_S))
+
+    if is_implied(stated):
+        return timeline
+    series = _clock(sidecar.get("SeriesTime")) if str(sidecar.get("DecayCorrection")).upper() == "START" else None
+    if series and timeline.zero and is_implied(when := time_of_day_apart(series, timeline.zero)):
+        facts = timeline.facts.overriding("decay reference", f"SeriesTime, which {key} confirms", timeline.decay_text)
+        return replace(timeline, facts=facts, decay_time=np.full(timeline.start.shape, when))
+    apart = np.median(implied - stated)
+    problem = f"{key} in its sidecar puts the decay reference {apart:+.0f} s from the one that it states"
+    facts = timeline.facts.noting({"decay reference": Fact(None, key, problem)})
+    return replace(timeline, facts=facts, decay=None, decay_time=None)
 
 
 def _per_frame(sidecar: Sidecar, source: str, shape: tuple[int, ...], fact: str, *keys: str) -> Fact[Array]:
@@ -155,11 +186,9 @@ def _isotope(sidecar: Sidecar, source: str) -> Fact[Isotope]:
     return Fact(Isotope(nuclide.name, half_life if agrees else nuclide.half_life), origin)
 
 
-def _clock(sidecar: Sidecar, source: object) -> datetime | None:
-    """dcm2niix writes no TimeZero, and counts from the series' time."""
-    time = sidecar.get("TimeZero") or sidecar.get("SeriesTime")
+def _clock(time: object) -> datetime | None:
     try:
-        return parse_moment(str(time), source) if time else None
+        return on_clock(parse_moment(str(time), "a sidecar"), None) if time else None
     except InputError:
         return None
 

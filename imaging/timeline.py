@@ -7,12 +7,15 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from tracermap.imaging.dates import DAY_S
 from tracermap.imaging.errors import InputError
 from tracermap.imaging.facts import WAYS_OUT, Fact, Facts
 from tracermap.imaging.grid import Array
 
 _OVERLAP_S = 0.6
 """Clock times are often rounded to the second."""
+SAME_DECAY = 0.01
+"""Two decay references count as one if their corrections differ by less than this."""
 
 
 class Decay(Enum):
@@ -48,6 +51,8 @@ class Timeline:
     decay_time: Array | None = None
     half_life: float | None = None
     nuclide: str | None = None
+    zone: timedelta | None = None
+    """The offset of that clock from UTC."""
 
     @classmethod
     def of(
@@ -86,10 +91,27 @@ class Timeline:
         )
 
     def assuming(self, decay: Decay, origin: str) -> Self:
-        """With this decay reference, unless one was stated."""
-        if self.decay is not None:
+        """With this decay reference, unless one was stated. One that the file contradicts has an origin too."""
+        if self.decay is not None or "decay reference" in self.facts.origins:
             return self
         return replace(self, decay=decay, facts=self.facts.noting({"decay reference": Fact(decay, origin)}))
+
+    def injected_at(self, injection: float) -> Self:
+        """With another injection time. Values that the scanner corrected to the old one stay corrected to that."""
+        old, by_convention = self.injection, self.facts.origins.get("decay reference", "").startswith("convention")
+        if self.decay is not Decay.INJECTION or by_convention or old is None or self.start is None:
+            return replace(self, injection=injection)
+        # A date that is wrong by days was changed after the reconstruction, as anonymisers do.
+        if not 1 < abs(injection - old) < DAY_S / 2:
+            return replace(self, injection=injection)
+        return replace(self, injection=injection, decay=Decay.TIME, decay_time=np.full(self.start.shape, old))
+
+    @property
+    def injection_clock(self) -> datetime | None:
+        """The date and time of the injection on the scanner's clock, if both are known."""
+        if self.zero is None or self.zero.year == 1 or self.injection is None:
+            return None
+        return self.zero + timedelta(seconds=self.injection)
 
     def frames(self) -> tuple[Array, Array]:
         """Starts and durations, checked."""
@@ -174,10 +196,20 @@ def same_day_injection(clock: time, zero: datetime, scan_start: float, half_life
     if (half_life or 0) > 12 * 3600:
         return Fact(None, problem="the injection has no date, and this nuclide is scanned for days")
     latest = float(scan_start) + 3600
-    return Fact(latest - (latest - (datetime.combine(zero, clock) - zero).total_seconds()) % 86400)
+    return Fact(latest - (latest - (datetime.combine(zero, clock) - zero).total_seconds()) % DAY_S)
 
 
 def average_time(duration: Array, decay_rate: float) -> Array:
     """When, after a frame's start, a decaying source has its mean activity over the frame. DICOM calls it Tave."""
     x = np.maximum(decay_rate * duration, 1e-12)
     return np.asarray(np.where(x < 1e-5, duration / 2, np.log(x / -np.expm1(-x)) / decay_rate))
+
+
+def implied_reference(
+    factor: Array | None, start: Array | None, duration: Array | None, half_life: float | None
+) -> Array | None:
+    """The moment to which each frame's decay factor corrects it. None for factors that are missing, or dummies."""
+    if factor is None or factor.min() <= 0 or factor.max() <= 1 or start is None or duration is None or not half_life:
+        return None
+    rate = float(np.log(2)) / half_life
+    return np.asarray(start + average_time(duration, rate) - np.log(factor) / rate)

@@ -5,16 +5,19 @@ has them. Reading through these functions lets the rest of the code trust its ty
 """
 
 import math
+import re
 import struct
 import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
-from datetime import date, datetime, timedelta
+from datetime import date, datetime, timedelta, timezone
 from functools import lru_cache
 from typing import Any
 
 from pydicom import Dataset
+from pydicom.dataelem import DataElement, RawDataElement
 from pydicom.errors import BytesLengthException, InvalidDicomError
+from pydicom.tag import BaseTag
 from pydicom.valuerep import DA, DT, TM
 
 from tracermap.imaging.errors import reading
@@ -98,7 +101,11 @@ def numbers(dataset: Dataset, keyword: str) -> tuple[float, ...]:
 
 
 def items(dataset: Dataset, keyword: str) -> list[Dataset]:
-    found = raw(dataset, keyword) or []
+    return as_items(raw(dataset, keyword))
+
+
+def as_items(value: Any) -> list[Dataset]:
+    found = value or []
     if not isinstance(found, Sequence) or not all(isinstance(item, Dataset) for item in found):
         raise DamagedAttributeError
     return list(found)
@@ -108,20 +115,51 @@ def first_item(dataset: Dataset, keyword: str) -> Dataset:
     return next(iter(items(dataset, keyword)), Dataset())
 
 
-def creators(dataset: Dataset, group: int) -> list[str]:
+def merged(*datasets: Dataset) -> Dataset:
+    """All their attributes, those of the first taking precedence. Private ones stay with their creators."""
+    whole = Dataset()
     with _parsing():
-        return [str(name) for name in dataset.private_creators(group)]
+        for dataset in reversed(datasets):
+            for element in dataset.elements():
+                tag = element.tag
+                if not tag.is_private:
+                    whole[tag] = dataset[tag]
+                elif tag.element > 0xFF and (creator := dataset.get((tag.group, tag.element >> 8))) and creator.value:
+                    block = whole.private_block(tag.group, _unpadded(creator.value), create=True)
+                    whole[block.get_tag(tag.element & 0xFF)] = _retagged(element, block.get_tag(tag.element & 0xFF))
+    return whole
+
+
+def _retagged(element: Any, tag: BaseTag) -> Any:
+    """A value that has not been converted yet stays so, since a damaged one must not stop a run that never uses it."""
+    if isinstance(element, RawDataElement):
+        return element._replace(tag=tag)
+    return DataElement(tag, element.VR, element.value, already_converted=True)
 
 
 def private(dataset: Dataset, tag: int, creator: str) -> Any:
-    """A vendor's attribute, unless another creator owns its block. De-identified files may have lost the creator."""
+    """A vendor's attribute, in whichever block its creator reserves. De-identified files may have lost the creator."""
     group, element = tag >> 16, tag & 0xFF
-    is_named = creator in creators(dataset, group)
-    if not is_named and (group, 0x10) in dataset:
-        return None
     with _parsing():
-        tag = dataset.private_block(group, creator).get_tag(element) if is_named else tag
-        return dataset[tag].value if tag in dataset else None
+        owners = {each.tag.element: each.value for each in dataset[(group, 0x10) : (group, 0x100)]}  # type: ignore[misc]
+        blocks = [block for block, owner in owners.items() if is_creator(owner, creator)]
+        if not blocks and 0x10 in owners:
+            return None
+        found = dataset.get((group, (blocks or [0x10])[0] << 8 | element))
+        return None if found is None else found.value
+
+
+def private_number(value: Any) -> float | None:
+    return as_number(_unpadded(value))
+
+
+def is_creator(written: Any, creator: str) -> bool:
+    return _unpadded(written).lower() == creator.lower()
+
+
+def _unpadded(value: Any) -> str:
+    """Where a file does not give a private attribute's type, pydicom hands back its bytes."""
+    return (value.decode("ascii", "replace") if isinstance(value, bytes) else as_text(value)).strip("\0 ")
 
 
 @lru_cache(maxsize=4096)
@@ -133,13 +171,38 @@ def moment(day: str, time: str) -> datetime | None:
         return datetime.combine((day and DA(day)) or date(1, 7, 1), TM(time.replace(":", "").strip()))
 
 
-def stamp(value: Any, zone: str = "") -> datetime | None:
-    """A DICOM date-time on the scanner's clock, whose offset from UTC is `zone`. One without a time of day is none."""
-    written = (value.decode("ascii", "replace") if isinstance(value, bytes) else as_text(value)).strip("\0 ")
-    if len(written) < 12:
+@lru_cache(maxsize=64)
+def utc_offset(written: str) -> timedelta | None:
+    if not (found := re.fullmatch(r"([+-]?)([01]\d):?([0-5]\d)", written.strip())):
+        return None
+    return timedelta(hours=int(found[2]), minutes=int(found[3])) * (-1 if found[1] == "-" else 1)
+
+
+def in_zone(when: datetime | None, zone: str) -> datetime | None:
+    """With the offset from UTC that is written in `zone`, unless it has its own."""
+    if when is None or when.tzinfo or (offset := utc_offset(zone)) is None:
+        return when
+    return when.replace(tzinfo=timezone(offset))
+
+
+def stamp(value: Any) -> datetime | None:
+    """A DICOM date-time, with its offset from UTC if it has one. One that stops short of the minute is none."""
+    written, zone = _split_zone(value)
+    if len(written) < len("YYYYMMDDhhmm"):
         return None
     with _parsing():
-        stated, shift = DT(written), timedelta()
-        if zone and stated.tzinfo:
-            shift = (DT(f"20000101{zone}").utcoffset() or shift) - (stated.utcoffset() or shift)
-        return datetime.combine(stated.date(), stated.time()) + shift
+        stated = DT(written)
+    return in_zone(datetime.combine(stated.date(), stated.time()), zone)
+
+
+def day_of(value: Any) -> date | None:
+    """The date of a DICOM date-time, also where no time of day follows."""
+    written = _split_zone(value)[0]
+    with _parsing():
+        return DA(written[:8]) if len(written) >= len("YYYYMMDD") else None
+
+
+def _split_zone(value: Any) -> tuple[str, str]:
+    written = _unpadded(value)
+    zone = re.search(r"[+-]\d\d:?\d\d$", written)
+    return (written[: zone.start()], zone[0]) if zone else (written, "")

@@ -8,10 +8,11 @@ from pydicom import Dataset
 
 from tracermap.imaging.archive import Listing
 from tracermap.imaging.dicom.attributes import interpreting, number, text, words
+from tracermap.imaging.dicom.clock import on_scanner_clock, scanner_zone
 from tracermap.imaging.dicom.header import Header, read_header
-from tracermap.imaging.dicom.planes import is_volume, planes_of
+from tracermap.imaging.dicom.planes import is_volume, planes_of, series_attributes
 from tracermap.imaging.dicom.stack import DicomVoxels, arrange
-from tracermap.imaging.dicom.timing import read_timeline, unwrap_midnight
+from tracermap.imaging.dicom.timing import read_timeline
 from tracermap.imaging.dicom.values import (
     body_weight,
     injected_activity,
@@ -45,7 +46,8 @@ class Entry:
 
     @cached_property
     def dataset(self) -> Dataset:
-        return self.headers[0].dataset()
+        with interpreting(self.headers[0].label):
+            return series_attributes(self.headers[0].dataset())
 
     def _text(self, keyword: str) -> str:
         with interpreting(self.headers[0].label):
@@ -89,10 +91,11 @@ class Entry:
                 source, "it is a gated series, whose gates are not times. Export an ungated reconstruction."
             )
         day = text(dataset, "SeriesDate")
-        listed = unwrap_midnight([plane for header in self.headers for plane in planes_of(header, day)], dataset)
-        grid, planes = arrange(listed, source)
+        listed = [plane for header in self.headers for plane in planes_of(header, day)]
+        zone = scanner_zone(listed, dataset)
+        grid, planes = arrange(on_scanner_clock(listed, dataset, zone), source)
         incomplete = self._check_counts(len(planes), grid.shape[0], source)
-        voxels, timeline = DicomVoxels.of(planes, grid.shape[1:]), read_timeline(planes, dataset, source)
+        voxels, timeline = DicomVoxels.of(planes, grid.shape[1:]), read_timeline(planes, dataset, zone, source)
         scale = read_scale(planes, dataset, grid.voxel_ml, source)
         activity, weight = injected_activity(dataset), body_weight(dataset)
         found = {"units": scale.units, "injected activity": activity, "body weight": weight}

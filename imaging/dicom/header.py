@@ -25,9 +25,10 @@ _KEYWORDS = """
     SOPClassUID SOPInstanceUID SeriesInstanceUID SeriesNumber Modality AcquisitionDate AcquisitionTime
     AcquisitionDateTime FrameReferenceTime ActualFrameDuration DecayFactor DecayCorrection Units ImagePositionPatient
     ImageOrientationPatient PixelSpacing Rows Columns NumberOfFrames BitsAllocated BitsStored PixelRepresentation
-    SamplesPerPixel RescaleSlope RescaleIntercept PixelData
+    SamplesPerPixel RescaleSlope RescaleIntercept PixelData TimezoneOffsetFromUTC RealWorldValueMappingSequence
 """
-_PHILIPS = {"PhilipsSuvFactor": 0x70531000, "PhilipsActivityFactor": 0x70531009}
+_PHILIPS = {"PhilipsCreator": 0x70530010, "PhilipsSuvFactor": 0x70531000, "PhilipsActivityFactor": 0x70531009}
+"""Where these usually are. They count only if the first block of their group is Philips'."""
 TAGS = {keyword: int(tag_for_keyword(keyword) or 0) for keyword in _KEYWORDS.split()} | _PHILIPS
 _KEYWORD_OF = {tag: keyword for keyword, tag in TAGS.items()}
 _WANTED: list[BaseTag | int] = [BaseTag(tag) for tag in TAGS.values()]
@@ -116,8 +117,8 @@ def _converted(tag: int, vr: str | None, value: bytes | None, implicit: bool, li
     """Most values repeat from file to file, and converting them is most of pydicom's time."""
     if not value:
         return None
-    if tag in _PHILIPS.values() and vr in (None, "UN"):
-        vr = "DS"
+    if tag in _PHILIPS.values():
+        return value  # the block may be another creator's, with values of any type
     result = convert_raw_data_element(RawDataElement(BaseTag(tag), vr, len(value), value, 0, implicit, little)).value
     return tuple(result) if isinstance(result, pydicom.multival.MultiValue) else result
 

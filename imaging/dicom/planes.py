@@ -2,29 +2,38 @@
 
 import struct
 from datetime import datetime
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from pydicom import Dataset
 
 from tracermap.imaging.dicom.attributes import (
+    as_items,
     as_number,
+    as_text,
     first_item,
+    in_zone,
+    is_creator,
     items,
+    merged,
     moment,
     number,
     numbers,
     private,
+    private_number,
     raw,
     stamp,
     text,
     words,
 )
-from tracermap.imaging.dicom.header import Header
+from tracermap.imaging.dicom.header import TAGS, Header
 from tracermap.imaging.errors import InputError
 from tracermap.imaging.units import factor_to
 
 _GE_PIXEL_SCALE = 0x0011103B
+_PHILIPS, _PHILIPS_FACTORS = "Philips PET Private Group", ("PhilipsActivityFactor", "PhilipsSuvFactor")
+_CONVERTED_SHARED = "UnassignedSharedConvertedAttributesSequence"
+_CONVERTED_OWN = "UnassignedPerFrameConvertedAttributesSequence"
 _MOST_PLANES = 200_000
 _BEST_COMPRESSION = 10_000
 
@@ -57,6 +66,9 @@ class Plane(NamedTuple):
     reference_time: float | None = None
     decay_factor: float | None = None
     temporal_index: int = 0
+    decay_correction: str = ""
+    philips_factors: tuple[float, ...] = (0.0, 0.0)
+    """From counts to Bq/mL and to SUV. Zero is none."""
 
 
 def planes_of(header: Header, series_day: str) -> list[Plane]:
@@ -80,30 +92,34 @@ def planes_of(header: Header, series_day: str) -> list[Plane]:
         1.0 if slope is None else slope,
         header.number("RescaleIntercept") or 0.0,
         units=header.text("Units"),
-        acquired=acquired or stamp(header.text("AcquisitionDateTime")),
+        acquired=in_zone(acquired or stamp(header.text("AcquisitionDateTime")), header.text("TimezoneOffsetFromUTC")),
         duration=_seconds(header.number("ActualFrameDuration")),
         reference_time=_seconds(header.number("FrameReferenceTime")),
         decay_factor=header.number("DecayFactor"),
+        decay_correction=header.text("DecayCorrection"),
     )
+    if plane.units == "CNTS":
+        plane = plane._replace(philips_factors=_philips_factors_of_file(header))
     if count == 1 and plane.position and modality != "NM":
-        if slope is None and modality == "PT":
+        plane = _mapped(plane, as_items(header.values.get("RealWorldValueMappingSequence")))
+        if slope is None and modality == "PT" and not plane.mappings:
             raise InputError(header.label, "it has no RescaleSlope, so its values have no scale. Export it again.")
         return [plane]
     dataset = header.dataset()
     if "PerFrameFunctionalGroupsSequence" in dataset:
-        return _enhanced(plane, dataset, count)
+        return _enhanced(plane, dataset, count, series_day)
     return _nuclear_medicine(plane, dataset, count) if count > 1 or modality == "NM" else [plane]
 
 
-def _enhanced(common: Plane, dataset: Dataset, count: int) -> list[Plane]:
+def _enhanced(common: Plane, dataset: Dataset, count: int, series_day: str) -> list[Plane]:
     shared = first_item(dataset, "SharedFunctionalGroupsSequence")
     per_frame = items(dataset, "PerFrameFunctionalGroupsSequence")
     if len(per_frame) != count:
         raise InputError(common.header.label, "it does not describe each of its frames. Export it again.")
-    return [_enhanced_plane(common, index, own, shared) for index, own in enumerate(per_frame)]
+    return [_enhanced_plane(common, index, own, shared, series_day) for index, own in enumerate(per_frame)]
 
 
-def _enhanced_plane(common: Plane, index: int, own: Dataset, shared: Dataset) -> Plane:
+def _enhanced_plane(common: Plane, index: int, own: Dataset, shared: Dataset, series_day: str) -> Plane:
     def group(keyword: str) -> Dataset:
         return first_item(own if keyword in own else shared, keyword)
 
@@ -120,9 +136,54 @@ def _enhanced_plane(common: Plane, index: int, own: Dataset, shared: Dataset) ->
         scale_origin="RescaleType (0028,1054)",
         acquired=stamp(raw(content, "FrameAcquisitionDateTime")),
         duration=_seconds(as_number(raw(content, "FrameAcquisitionDuration"))),
+        decay_factor=as_number(raw(group("PETFrameCorrectionFactorsSequence"), "DecayFactor")),
         temporal_index=int(number(content, "TemporalPositionIndex")),
+        decay_correction=common.decay_correction,
     )
+    if _CONVERTED_SHARED in shared or _CONVERTED_OWN in own:
+        plane = _converted(plane, [first_item(own, _CONVERTED_OWN), first_item(shared, _CONVERTED_SHARED)], series_day)
+    plane = plane._replace(acquired=in_zone(plane.acquired, common.header.text("TimezoneOffsetFromUTC")))
     return _mapped(plane, items(own, "RealWorldValueMappingSequence") or items(shared, "RealWorldValueMappingSequence"))
+
+
+def _converted(plane: Plane, holders: list[Dataset], series_day: str) -> Plane:
+    """Legacy Converted Enhanced PET keeps the classic attributes that have no enhanced place: PS3.3 C.7.6.16.2.25."""
+
+    def classic(keyword: str) -> Any:
+        return next((raw(holder, keyword) for holder in holders if keyword in holder), plane.header.values.get(keyword))
+
+    acquired = moment(as_text(classic("AcquisitionDate")) or series_day, as_text(classic("AcquisitionTime")))
+    units = as_text(classic("Units"))
+    factors = np.max([_philips_factors(holder) for holder in holders], axis=0).tolist() if units == "CNTS" else (0, 0)
+    return plane._replace(
+        units=units or plane.units,
+        scale_origin="Units (0054,1001)" if units else plane.scale_origin,
+        acquired=plane.acquired or acquired,
+        duration=plane.duration or _seconds(as_number(classic("ActualFrameDuration"))),
+        reference_time=_seconds(as_number(classic("FrameReferenceTime"))),
+        decay_factor=as_number(classic("DecayFactor")) or plane.decay_factor,
+        decay_correction=as_text(classic("DecayCorrection")),
+        philips_factors=tuple(factors),
+    )
+
+
+def series_attributes(dataset: Dataset) -> Dataset:
+    """A header in which the attributes of a Legacy Converted file are back where a classic file has them."""
+    shared = first_item(first_item(dataset, "SharedFunctionalGroupsSequence"), _CONVERTED_SHARED)
+    own = first_item(first_item(dataset, "PerFrameFunctionalGroupsSequence"), _CONVERTED_OWN) if shared else Dataset()
+    return merged(dataset, shared, own) if shared else dataset
+
+
+def _philips_factors_of_file(header: Header) -> tuple[float, ...]:
+    creator, values = header.values.get("PhilipsCreator"), [header.values.get(keyword) for keyword in _PHILIPS_FACTORS]
+    if is_creator(creator, _PHILIPS):
+        return tuple(private_number(value) or 0.0 for value in values)
+    return _philips_factors(header.dataset())
+
+
+def _philips_factors(dataset: Dataset) -> tuple[float, ...]:
+    tags = (TAGS[keyword] for keyword in _PHILIPS_FACTORS)
+    return tuple(private_number(private(dataset, tag, _PHILIPS)) or 0.0 for tag in tags)
 
 
 def _nuclear_medicine(common: Plane, dataset: Dataset, count: int) -> list[Plane]:
@@ -170,14 +231,11 @@ def _mapped(plane: Plane, offered: list[Dataset]) -> Plane:
         return plane
     codes = [first_item(item, "MeasurementUnitsCodeSequence") for item in offered]
     units = [text(code, "CodeValue") or text(code, "LongCodeValue") or text(code, "CodeMeaning") for code in codes]
-    wanted = next((unit for unit in units if factor_to(unit, "Bq/mL")), None)
-    if wanted is None and factor_to(plane.units, "Bq/mL") and not any("count" in unit.lower() for unit in units):
+    if (chosen := _chosen_units(plane, units)) is None:
         return plane
-    chosen = wanted or units[0]
     mappings = tuple(
         Mapping(
-            number(item, "RealWorldValueFirstValueMapped", -np.inf),
-            number(item, "RealWorldValueLastValueMapped", np.inf),
+            *_mapped_range(item),
             number(item, "RealWorldValueSlope"),
             number(item, "RealWorldValueIntercept"),
             numbers(item, "RealWorldValueLUTData"),
@@ -186,6 +244,25 @@ def _mapped(plane: Plane, offered: list[Dataset]) -> Plane:
         if unit == chosen
     )
     return plane._replace(units=chosen, scale_origin="RealWorldValueMappingSequence (0040,9096)", mappings=mappings)
+
+
+def _chosen_units(plane: Plane, offered: list[str]) -> str | None:
+    """Those of the mapping to use, or None where the slope gives better ones."""
+    if concentration := next((unit for unit in offered if factor_to(unit, "Bq/mL")), None):
+        return concentration
+    is_spect = plane.header.text("Modality") == "NM"
+    if factor_to(plane.units, "Bq/mL") and not (is_spect and any("count" in unit.lower() for unit in offered)):
+        return None
+    if max(plane.philips_factors) > 0:
+        return None
+    suv = next((unit for unit in offered if "suvbw" in unit.lower()), None)
+    return suv or (None if plane.units in ("GML", "CM2ML", "CPS") and not is_spect else offered[0])
+
+
+def _mapped_range(item: Dataset) -> tuple[float, float]:
+    first = number(item, "RealWorldValueFirstValueMapped", -np.inf)
+    last = number(item, "RealWorldValueLastValueMapped", np.inf)
+    return first - 2**16 * (first > last), last  # without explicit types, a negative limit reads as unsigned
 
 
 def _seconds(milliseconds: float | None) -> float | None:

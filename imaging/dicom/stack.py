@@ -51,10 +51,15 @@ class _Pixels:
 
     def read_into(self, out: Array) -> None:
         stored = self.stored(out.shape)
-        if not self.mappings:
-            np.multiply(stored, np.float32(self.slope), out=out, casting="unsafe")
-            if self.intercept:
-                out += np.float32(self.intercept)
+        line: _Pixels | Mapping | None = self
+        if self.mappings:
+            line = next(
+                (m for m in self.mappings if not m.table and m.first <= stored.min() <= stored.max() <= m.last), None
+            )
+        if line is not None:
+            np.multiply(stored, np.float32(line.slope), out=out, casting="unsafe")
+            if line.intercept:
+                out += np.float32(line.intercept)
             return
         out[...] = np.where(stored == 0, 0, np.nan)  # a range often starts at 1, leaving out empty space
         for mapping in self.mappings:

@@ -1,55 +1,61 @@
 """Frame times, injection and decay reference of a DICOM series. `docs/inputs.md` lists the rules."""
 
-from dataclasses import dataclass
-from datetime import datetime, timedelta
+from dataclasses import dataclass, replace
+from datetime import datetime, time, timedelta
 from functools import cached_property
 
 import numpy as np
 from pydicom import Dataset
 
 from tracermap.imaging import nuclides
-from tracermap.imaging.dicom.attributes import first_item, moment, number, private, raw, stamp, text
+from tracermap.imaging.dates import DAY_S, on_clock, time_of_day_apart
+from tracermap.imaging.dicom.attributes import day_of, first_item, moment, number, private, raw, stamp, text
+from tracermap.imaging.dicom.clock import series_time
 from tracermap.imaging.dicom.planes import Plane
 from tracermap.imaging.facts import Fact
 from tracermap.imaging.grid import Array
-from tracermap.imaging.timeline import Correction, Decay, Isotope, Timeline, average_time, same_day_injection
+from tracermap.imaging.timeline import (
+    SAME_DECAY,
+    Correction,
+    Decay,
+    Isotope,
+    Timeline,
+    average_time,
+    implied_reference,
+    same_day_injection,
+)
+from tracermap.imaging.units import factor_to
 
 _GE, _GE_SCAN, _GE_INJECTION = "GEMS_PETD_01", 0x0009100D, 0x0009103B
 _SIEMENS, _SIEMENS_DECAY = "SIEMENS MED PT", 0x00711022
-_HALF_DAY = timedelta(hours=12)
 _DECAY_TAG = "DecayCorrection (0054,1102)"
+_START_DATE_TIME, _START_TIME = (
+    "RadiopharmaceuticalStartDateTime (0018,1078)",
+    "RadiopharmaceuticalStartTime (0018,1072)",
+)
+_ROUNDING_S = 60
+"""Times that people type are often cut to the minute."""
+_NEAR_MIDNIGHT_S = 3 * 3600
+"""Before a later scan, an injection at 00:00:00 is a date that was padded with zeros."""
+_LONGEST_LEAD_S = 600
+"""By which a scanner's reference may precede both the injection and the scan."""
 
 
-def unwrap_midnight(planes: list[Plane], dataset: Dataset) -> list[Plane]:
-    """Some scanners keep the date, or give none, when a scan runs past midnight."""
-    times = [plane.acquired for plane in planes if plane.acquired]
-    if not times or len({time.date() for time in times}) > 1:
-        return planes
-    latest = max(times)
-    if not planes[0].header.text("AcquisitionDate") and (series := _series_time(dataset)):
-        latest = max(latest, series) if series.date() == latest.date() else latest
-    return [
-        plane._replace(acquired=plane.acquired + timedelta(days=1))
-        if plane.acquired and latest - plane.acquired > _HALF_DAY
-        else plane
-        for plane in planes
-    ]
-
-
-def read_timeline(planes: list[list[Plane]], dataset: Dataset, source: str) -> Timeline:
+def read_timeline(planes: list[list[Plane]], dataset: Dataset, zone: timedelta | None, source: str) -> Timeline:
     drug = first_item(dataset, "RadiopharmaceuticalInformationSequence")
     acquired = [plane.acquired for frame in planes for plane in frame if plane.acquired]
     isotope = _isotope(drug)
     half_life = isotope.value.half_life if isotope.value else None
-    scan = _Scan(planes, dataset, min(acquired, default=_series_time(dataset)), half_life)
+    scan = _Scan(planes, dataset, min(acquired, default=series_time(dataset)), zone, half_life)
     start = _starts(scan)
     durations = Fact(
         scan.duration,
         "ActualFrameDuration or FrameAcquisitionDuration",
         "its timing is incomplete: a frame has no ActualFrameDuration",
     )
-    injection, correction = _injection(scan, drug, start.value), _correction(scan, start.value)
-    return Timeline.of(source, scan.zero, start, durations, injection, correction, isotope)
+    injection = _injection(scan, drug, start.value)
+    correction = _correction(scan, start.value, injection.value)
+    return replace(Timeline.of(source, scan.zero, start, durations, injection, correction, isotope), zone=zone)
 
 
 @dataclass(frozen=True)
@@ -59,6 +65,7 @@ class _Scan:
     planes: list[list[Plane]]
     dataset: Dataset
     zero: datetime | None
+    zone: timedelta | None
     half_life: float | None
 
     def table(self, name: str) -> Array | None:
@@ -66,12 +73,22 @@ class _Scan:
         values = np.array([[getattr(plane, name) for plane in frame] for frame in self.planes], float)
         return values if np.isfinite(values).all() else None
 
-    def seconds(self, time: datetime | None) -> float | None:
-        if time is None or self.zero is None:
+    def local(self, when: datetime) -> datetime:
+        return on_clock(when, self.zone)
+
+    def seconds(self, when: datetime | None) -> float | None:
+        if when is None or self.zero is None:
             return None
-        if (time.year == 1) != (self.zero.year == 1):
-            time = datetime.combine(self.zero, time.time())
-        return (time - self.zero).total_seconds()
+        if (when.year == 1) != (self.zero.year == 1):
+            return time_of_day_apart(self.local(when), self.zero)
+        return (self.local(when) - self.zero).total_seconds()
+
+    def private_time(self, tag: int, creator: str) -> datetime | None:
+        return stamp(private(self.dataset, tag, creator))
+
+    def agree(self, times: Array | None, when: float) -> bool:
+        """Whether they would give the same decay correction. Times that are not known agree with anything."""
+        return times is None or bool(np.median(np.abs(times - when)) * self.decay_rate < SAME_DECAY)
 
     @cached_property
     def duration(self) -> Array | None:
@@ -88,10 +105,6 @@ class _Scan:
         if text(self.dataset, "Manufacturer").upper().startswith("GE"):
             return 0.0
         return None if self.duration is None else average_time(self.duration, self.decay_rate)
-
-
-def _series_time(dataset: Dataset) -> datetime | None:
-    return moment(text(dataset, "SeriesDate"), text(dataset, "SeriesTime"))
 
 
 def _isotope(drug: Dataset) -> Fact[Isotope]:
@@ -116,7 +129,7 @@ def _starts(scan: _Scan) -> Fact[Array]:
         if len(start) == 1 or np.ptp(start, axis=0).min() > 0:
             return Fact(start, "AcquisitionDate and AcquisitionTime")
     elif offsets is not None and scan.zero is not None:
-        origin = scan.seconds(_series_time(scan.dataset))
+        origin = scan.seconds(series_time(scan.dataset))
         origin = origin if origin is not None and not (known and origin > 1) else -offsets.min()
         return Fact(offsets + origin, "SeriesTime and FrameReferenceTime (0054,1300)")
     return Fact(
@@ -125,66 +138,111 @@ def _starts(scan: _Scan) -> Fact[Array]:
 
 
 def _injection(scan: _Scan, drug: Dataset, start: Array | None) -> Fact[float]:
-    dataset, origin = scan.dataset, "RadiopharmaceuticalStartDateTime (0018,1078)"
-    dated = stamp(raw(drug, "RadiopharmaceuticalStartDateTime"), text(dataset, "TimezoneOffsetFromUTC"))
-    if dated is None and text(dataset, "Modality") == "PT" and (dated := stamp(private(dataset, _GE_INJECTION, _GE))):
-        origin = "GE's injection time (0009,103B)"
-    clock = dated or moment("", text(drug, "RadiopharmaceuticalStartTime"))
-    if clock is None or scan.zero is None:
+    if scan.zero is None:
         return Fact(None)
+    clock = moment("", text(drug, "RadiopharmaceuticalStartTime"))
+    dated, origin = _dated_injection(scan, drug, clock)
+    if dated is None and clock is None:
+        is_dated = day_of(raw(drug, "RadiopharmaceuticalStartDateTime"))
+        return Fact(None, problem="its injection has a date, but no time of day" if is_dated else "")
+    if (
+        dated
+        and clock
+        and all(abs(time_of_day_apart(clock, each)) > _ROUNDING_S for each in (dated, scan.local(dated)))
+    ):
+        return Fact(None, origin, f"{origin} and {_START_TIME} give different injection times")
     if dated is None or scan.zero.year == 1:
-        found = same_day_injection(clock.time(), scan.zero, 0.0 if start is None else start.min(), scan.half_life)
-        return Fact(found.value, "RadiopharmaceuticalStartTime (0018,1072)", found.problem)
-    offset = (dated - scan.zero).total_seconds()
-    if offset > 3600 or -offset > 25 * (scan.half_life or np.inf):
+        written = scan.local(dated) if dated else clock
+        assert written is not None
+        found = same_day_injection(written.time(), scan.zero, 0.0 if start is None else start.min(), scan.half_life)
+        return Fact(found.value, origin if dated else _START_TIME, found.problem)
+    offset, half_life = (scan.local(dated) - scan.zero).total_seconds(), scan.half_life or np.inf
+    if dated.time() == time() and -offset > _NEAR_MIDNIGHT_S:
+        return Fact(None, origin, "its injection time is 00:00:00, which stands for a date without a time of day")
+    # Nobody scans the next day once a thousandth is left, so then it is the date that is wrong.
+    if offset > 3600 or -offset > min(25 * half_life, max(10 * half_life, 0.8 * DAY_S)):
         side = "after" if offset > 0 else "before"
         return Fact(None, origin, f"its injection is dated {abs(offset) / 3600:.1f} h {side} the scan")
     return Fact(offset, origin)
 
 
-def _correction(scan: _Scan, start: Array | None) -> Fact[Correction]:
-    dataset, shape = scan.dataset, (len(scan.planes), len(scan.planes[0]))
-    stated = {plane.header.text("DecayCorrection") for frame in scan.planes for plane in frame}
+def _dated_injection(scan: _Scan, drug: Dataset, clock: datetime | None) -> tuple[datetime | None, str]:
+    """The injection with its date, and where that is written. `clock` is the time of day that stands by itself."""
+    written = raw(drug, "RadiopharmaceuticalStartDateTime")
+    dated, day = stamp(written), day_of(written)
+    if day and clock and (dated is None or (dated.time() == time() and dated.tzinfo is None)):
+        return datetime.combine(day, clock.time()), f"the date of (0018,1078) and {_START_TIME}"
+    if dated or text(scan.dataset, "Modality") != "PT" or not (dated := scan.private_time(_GE_INJECTION, _GE)):
+        return dated, _START_DATE_TIME
+    # Anonymisers shift the public dates and leave the private ones. GE's own scan time shows by how many days.
+    anchor = scan.private_time(_GE_SCAN, _GE) or (dated if (scan.half_life or np.inf) < DAY_S / 8 else None)
+    return dated - timedelta(days=round((scan.seconds(anchor) or 0) / DAY_S)), "GE's injection time (0009,103B)"
+
+
+def _correction(scan: _Scan, start: Array | None, injection: float | None) -> Fact[Correction]:
+    dataset, planes = scan.dataset, [plane for frame in scan.planes for plane in frame]
+    stated = {plane.decay_correction for plane in planes}
     corrections, enhanced = text(dataset, "CorrectedImage"), text(dataset, "DecayCorrected")
-    is_spect = text(dataset, "Modality") == "NM"
-    if enhanced == "YES" and (time := scan.seconds(stamp(raw(dataset, "DecayCorrectionDateTime")))) is not None:
-        return Fact(Correction(Decay.TIME, np.full(shape, time)), "DecayCorrectionDateTime (0018,9701)")
+    is_spect, factor = text(dataset, "Modality") == "NM", scan.table("decay_factor")
+    implied = implied_reference(factor, start, scan.duration, scan.half_life)
+    if enhanced == "YES" and (when := scan.seconds(stamp(raw(dataset, "DecayCorrectionDateTime")))) is not None:
+        return _at(scan, {"DecayCorrectionDateTime (0018,9701)": when}, implied)
     if stated == {"ADMIN"}:
+        # An SUV was corrected once more after the scanner had written its factor.
+        if injection is not None and factor_to(planes[0].units, "Bq/mL") and not scan.agree(implied, injection):
+            return Fact(None, _DECAY_TAG, "its DecayFactor contradicts its DecayCorrection of ADMIN")
         return Fact(Correction(Decay.INJECTION), _DECAY_TAG)
     if stated == {"NONE"} or enhanced == "NO":
+        if implied is not None and "DECY" in corrections:
+            return Fact(None, _DECAY_TAG, "its DecayFactor and CorrectedImage contradict its DecayCorrection of NONE")
         return Fact(Correction(Decay.NONE), _DECAY_TAG)
     if stated == {""} and is_spect and corrections and "DECY" not in corrections:
         return Fact(Correction(Decay.NONE), "CorrectedImage (0028,0051) has no DECY")
     if stated == {"START"} and is_spect and start is not None:
         return Fact(Correction(Decay.TIME, start), _DECAY_TAG)
-    times = _meanings_of_start(scan, start) if stated == {"START"} else {}
-    if not times:
-        return Fact(None, _DECAY_TAG, "its DecayCorrection tag does not tell its decay reference")
-    for origin, time in times.items():
-        if _agrees_with_decay_factor(scan, start, time):
-            return Fact(Correction(Decay.TIME, np.full(shape, time)), f"DecayCorrection START, at {origin}")
+    if stated == {"START"}:
+        return _start_of_acquisition(scan, start, injection, implied)
+    return Fact(None, _DECAY_TAG, "its DecayCorrection tag does not tell its decay reference")
+
+
+def _start_of_acquisition(
+    scan: _Scan, start: Array | None, injection: float | None, implied: Array | None
+) -> Fact[Correction]:
+    """DecayFactor decides among the moments that START may mean. Without it, the most trusted possible one is taken."""
+    vendors, public = _meanings_of_start(scan, start)
+    if implied is None:
+        earliest = -DAY_S / 2 if injection is None else min(injection, 0) - _LONGEST_LEAD_S
+        vendors = {origin: when for origin, when in vendors.items() if earliest <= when <= _ROUNDING_S}
+        public = {origin: when for origin, when in public.items() if earliest <= when}
+        witnesses = np.array(list(public.values()))
+        for origin, when in vendors.items():
+            if len(witnesses) > 1 and scan.agree(witnesses[:1], witnesses[1]) and not scan.agree(witnesses, when):
+                problem = f"{origin} contradicts SeriesTime and FrameReferenceTime on its decay reference"
+                return Fact(None, _DECAY_TAG, problem)
+    if not vendors and not public:
+        return Fact(None, _DECAY_TAG, "none of its times can be the start that is its decay reference")
+    return _at(scan, {f"DecayCorrection START, at {k}": when for k, when in (vendors | public).items()}, implied)
+
+
+def _meanings_of_start(scan: _Scan, start: Array | None) -> tuple[dict[str, float], dict[str, float]]:
+    """The private and the public candidates by their origin, the most trusted first."""
+    vendors, public = {}, {}
+    for origin, tag, creator in (
+        ("GE's scan time (0009,100D)", _GE_SCAN, _GE),
+        ("Siemens' decay time (0071,1022)", _SIEMENS_DECAY, _SIEMENS),
+    ):
+        if (when := scan.seconds(scan.private_time(tag, creator))) is not None:
+            vendors[origin] = when - DAY_S * round(when / DAY_S)  # the public dates alone may have been shifted
+    series, reference = scan.seconds(series_time(scan.dataset)), scan.table("reference_time")
+    if series is not None and series <= 1:
+        public["SeriesTime"] = series
+    if start is not None and reference is not None and (into_frame := scan.into_frame) is not None:
+        public["AcquisitionTime less FrameReferenceTime"] = float(np.median(start + into_frame - reference))
+    return vendors, public
+
+
+def _at(scan: _Scan, candidates: dict[str, float], implied: Array | None) -> Fact[Correction]:
+    for origin, when in candidates.items():
+        if scan.agree(implied, when):
+            return Fact(Correction(Decay.TIME, np.full((len(scan.planes), len(scan.planes[0])), when)), origin)
     return Fact(None, _DECAY_TAG, "its DecayFactor contradicts the decay reference that its times give")
-
-
-def _meanings_of_start(scan: _Scan, start: Array | None) -> dict[str, float]:
-    """The moments that START may mean, by their origin, the most trusted first."""
-    series, reference = scan.seconds(_series_time(scan.dataset)), scan.table("reference_time")
-    into_frame, worked_back = scan.into_frame, None
-    if start is not None and reference is not None and into_frame is not None:
-        worked_back = float(np.median(start + into_frame - reference))
-    candidates = {
-        "GE's scan time (0009,100D)": scan.seconds(stamp(private(scan.dataset, _GE_SCAN, _GE))),
-        "Siemens' decay time (0071,1022)": scan.seconds(stamp(private(scan.dataset, _SIEMENS_DECAY, _SIEMENS))),
-        "SeriesTime": series if series is not None and series <= 1 else None,
-        "AcquisitionTime less FrameReferenceTime": worked_back,
-    }
-    return {origin: time for origin, time in candidates.items() if time is not None}
-
-
-def _agrees_with_decay_factor(scan: _Scan, start: Array | None, time: float) -> bool:
-    """To 1%. A factor that is missing, or a dummy, agrees with anything."""
-    factor = scan.table("decay_factor")
-    if factor is None or factor.min() <= 1 or start is None or scan.duration is None or not scan.half_life:
-        return True
-    implied = start + average_time(scan.duration, scan.decay_rate) - np.log(factor) / scan.decay_rate
-    return bool(np.median(np.abs(implied - time)) * scan.decay_rate < 0.01)

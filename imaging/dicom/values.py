@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from pydicom import Dataset
 
-from tracermap.imaging.dicom.attributes import DamagedAttributeError, creators, first_item, number, text
+from tracermap.imaging.dicom.attributes import DamagedAttributeError, first_item, number, text
 from tracermap.imaging.dicom.planes import Plane
 from tracermap.imaging.errors import InputError
 from tracermap.imaging.facts import Fact
@@ -67,11 +67,13 @@ def _stated_scale(planes: list[list[Plane]], dataset: Dataset, voxel_ml: float) 
         return Scale(Fact("HU", origin))
     if factor_to(units, "Bq/mL"):
         return Scale(Fact("Bq/mL" if units.upper() == "BQML" else units, origin))
-    if units in ("GML", "CM2ML") or "suvbw" in units.lower():
+    if "suvbw" in units.lower():
+        return Scale(Fact(SUV, origin))
+    if units in ("GML", "CM2ML"):
         return _suv_by_weight("BSA" if units == "CM2ML" else text(dataset, "SUVType") or "BW", dataset, origin)
     if units == "CPS" and "DCAL" in text(dataset, "CorrectedImage"):
         return Scale(Fact("Bq/mL", origin), 1 / voxel_ml)
-    if units == "CNTS" and (philips := _philips_scale(planes, dataset)):
+    if units == "CNTS" and (philips := _philips_scale(planes)):
         return philips
     name = "cps" if units == "CPS" else "counts" if units in ("CNTS", "") or "count" in units else units
     cause = f"its units are {units}" if units else "it states no units and so holds counts"
@@ -83,11 +85,9 @@ def lacks_attenuation_correction(dataset: Dataset) -> bool:
     return text(dataset, "AttenuationCorrected") == "NO" or bool(corrections and "ATTN" not in corrections)
 
 
-def _philips_scale(planes: list[list[Plane]], dataset: Dataset) -> Scale | None:
-    if not any("philips" in name.lower() for name in creators(dataset, 0x7053) or ["philips"]):
-        return None
-    for keyword, units, tag in (("PhilipsActivityFactor", "Bq/mL", "1009"), ("PhilipsSuvFactor", SUV, "1000")):
-        factor = np.array([[plane.header.number(keyword) or 0 for plane in frame] for frame in planes])
+def _philips_scale(planes: list[list[Plane]]) -> Scale | None:
+    factors = np.moveaxis(np.array([[plane.philips_factors for plane in frame] for frame in planes]), -1, 0)
+    for factor, units, tag in zip(factors, ("Bq/mL", SUV), ("1009", "1000"), strict=True):
         if factor.min() > 0:
             return Scale(Fact(units, f"CNTS times Philips' factor (7053,{tag})"), factor)
     return None
