@@ -9,7 +9,7 @@ import numpy as np
 from tracermap.imaging.errors import InputError
 from tracermap.imaging.grid import Grid
 from tracermap.imaging.load import load_scans
-from tracermap.imaging.series import Series, require_same_injection
+from tracermap.imaging.series import Series, of_one_injection
 from tracermap.imaging.timeline import Decay
 from tracermap.imaging.voxels import Voxels, scaled
 from tracermap.pipelines.engine.gaps import slice_totals
@@ -46,7 +46,7 @@ def read_scans(
     if count > _MOST_SCANS:
         raise InputError(parts[0].source, f"{count} scans are more than the limit of {_MOST_SCANS}. Give fewer.")
     parts = [_as_given(series, reading) for series in (parts if hours is None else _at_times(parts, hours))]
-    require_same_injection(parts)
+    parts = of_one_injection(parts)
     activity = next((series.activity for series in parts if series.activity), None) or parts[0].injected_activity()
     scans: list[Scan] = []
     for series in parts:
