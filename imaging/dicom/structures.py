@@ -1,10 +1,11 @@
 """Regions from RTSTRUCT and SEG, placed by their coordinates alone: references to slices may be stale or absent."""
 
 import sqlite3
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from pydicom import Dataset
+from pydicom import Dataset, dcmread
 
 from tracermap.imaging.archive import list_files
 from tracermap.imaging.dicom.attributes import (
@@ -19,14 +20,13 @@ from tracermap.imaging.dicom.attributes import (
 )
 from tracermap.imaging.dicom.catalogue import catalogue
 from tracermap.imaging.dicom.header import Header
+from tracermap.imaging.dicom.spacing import SAME_PLANE_MM, contour_reach, contour_spacing, segment_spacing
 from tracermap.imaging.errors import InputError, reading
 from tracermap.imaging.grid import LPS, Array, Grid
 from tracermap.imaging.regions import Region
 from tracermap.imaging.series import Patient
 
 _KIND = "a structure set or segmentation"
-_SAME_PLANE_MM = 0.05
-_THICKEST_MM = 6.0
 
 
 def read_structures(path: Path, grid: Grid) -> tuple[list[Region], list[Path], str | None, Patient]:
@@ -36,7 +36,7 @@ def read_structures(path: Path, grid: Grid) -> tuple[list[Region], list[Path], s
     headers = [header for entry in entries for header in entry.headers]
     if len(headers) != 1:
         cause = (
-            f"it holds {len(headers)} RTSTRUCT or SEG files" if headers else "it is not NIfTI, NRRD, RTSTRUCT or SEG"
+            f"it holds {len(headers)} RTSTRUCT or SEG files" if headers else "it is not a label map, RTSTRUCT or SEG"
         )
         raise InputError(path, f"{cause}. Name one mask file.")
     header, dataset = headers[0], headers[0].dataset()
@@ -53,7 +53,10 @@ def _segments(header: Header, grid: Grid) -> list[Region]:
 
     faults, regions = (RuntimeError, sqlite3.Error, *PYDICOM_FAULTS), []
     with reading(header.label, _KIND, *faults):
-        segmentation = highdicom.seg.segread(header.path)
+        dataset = dcmread(header.path)
+    _fill_in_spacing(dataset, grid)
+    with reading(header.label, _KIND, *faults):
+        segmentation = highdicom.seg.Segmentation.from_dataset(dataset, copy=False)
         names = {n: segmentation.get_segment_description(n).segment_label for n in segmentation.segment_numbers}
     for label, name in names.items():
         with reading(header.label, _KIND, *faults):
@@ -61,6 +64,25 @@ def _segments(header: Header, grid: Grid) -> list[Region]:
         own = Grid.checked(header.label, volume.spatial_shape, LPS @ volume.affine[:, [2, 1, 0, 3]])
         regions.append(Region.resampled(str(name), int(label), volume.array[..., 0] >= 0.5, own, grid))
     return regions
+
+
+def _fill_in_spacing(dataset: Dataset, grid: Grid) -> None:
+    """Without it, highdicom takes the smallest step for the spacing, which may be the gap between two lesions."""
+    groups = [*items(dataset, "SharedFunctionalGroupsSequence"), *items(dataset, "PerFrameFunctionalGroupsSequence")]
+    measures = [each for group in groups for each in items(group, "PixelMeasuresSequence")]
+    if not measures or number(measures[0], "SpacingBetweenSlices"):
+        return
+    axes = [numbers(first_item(group, "PlaneOrientationSequence"), "ImageOrientationPatient") for group in groups[:2]]
+    places = [numbers(first_item(group, "PlanePositionSequence"), "ImagePositionPatient") for group in groups]
+    positions = np.array([place for place in places if len(place) == 3])
+    if len(orientation := max(axes, key=len)) != 6 or not len(positions):
+        return
+    normal, indices = np.cross(orientation[:3], orientation[3:]), grid.to_index(positions @ LPS[:3, :3])[:, 0]
+    is_parallel = abs(normal @ LPS[:3, :3] @ grid.direction[:, 2]) > 0.9999
+    image_spacing = grid.spacing[0] if is_parallel and np.abs(indices - np.rint(indices)).max() < 0.05 else None
+    if spacing := segment_spacing(positions @ normal, number(measures[0], "SliceThickness"), image_spacing):
+        for each in measures:
+            each.SpacingBetweenSlices = f"{spacing:.8g}"
 
 
 def _structures(dataset: Dataset, grid: Grid, label: Path) -> list[Region]:
@@ -79,11 +101,38 @@ def _structures(dataset: Dataset, grid: Grid, label: Path) -> list[Region]:
     if not drawn:
         return []
     canvas = _canvas(drawn, grid)
-    depths = np.sort([canvas.to_index(points)[:, 0].mean() for points in drawn])
-    steps = np.diff(depths)[np.diff(depths) * canvas.spacing[0] > _SAME_PLANE_MM]
-    usual = len(steps) and np.median(steps) * canvas.spacing[0] <= max(_THICKEST_MM, 1.01 * canvas.spacing[0])
-    reach = (np.median(steps) if usual else 1.0) / 2
-    return [_filled(names.get(n, str(n)), n, each, canvas, reach, grid) for n, each in contours.items()]
+    layers = {roi: _Layers.of(each, canvas) for roi, each in contours.items() if each}
+    own = {roi: contour_spacing(each.depths, each.bounds) for roi, each in layers.items()}
+    # A region on a single plane is as thick as the others' slices or, without any, as the image's.
+    usual = float(np.median([spacing for spacing in own.values() if spacing] or [canvas.spacing[0]]))
+    return [
+        _filled(names.get(roi, str(roi)), roi, layers[roi], own[roi] or usual, canvas, grid)
+        if each
+        else Region.of(names.get(roi, str(roi)), roi, np.zeros((1, 1, 1), bool))
+        for roi, each in contours.items()
+    ]
+
+
+@dataclass(frozen=True)
+class _Layers:
+    """A region's contours by their planes, in mm along the canvas's axes."""
+
+    contours: list[list[Array]]
+    depths: Array
+    bounds: Array
+
+    @classmethod
+    def of(cls, contours: list[Array], canvas: Grid) -> "_Layers":
+        places = [canvas.to_index(points) * canvas.spacing for points in contours]
+        depths = np.array([place[:, 0].mean() for place in places])
+        order = np.argsort(depths)
+        planes = np.split(order, np.flatnonzero(np.diff(depths[order]) > SAME_PLANE_MM) + 1)
+        points = [np.concatenate([places[index][:, 1:] for index in plane]) for plane in planes]
+        return cls(
+            [[contours[index] for index in plane] for plane in planes],
+            np.array([depths[plane].mean() for plane in planes]),
+            np.array([[each.min(axis=0), each.max(axis=0)] for each in points]),
+        )
 
 
 def _points(contour: Dataset) -> Array:
@@ -111,18 +160,19 @@ def _canvas(contours: list[Array], grid: Grid) -> Grid:
     return Grid(tuple((np.ptp(corners, axis=0)[::-1] + 5).astype(int).tolist()), affine)
 
 
-def _filled(name: str, label: int, contours: list[Array], canvas: Grid, reach: float, grid: Grid) -> Region:
+def _filled(name: str, label: int, layers: _Layers, spacing: float, canvas: Grid, grid: Grid) -> Region:
     """Each slice takes the nearest plane of contours. The even-odd rule makes holes of both nested and keyhole ones."""
-    part = canvas.crop(canvas.box_around(np.concatenate(contours), int(reach) + 1) if contours else (slice(0, 0),))
+    below, above = contour_reach(layers.depths, layers.bounds, spacing)
+    points, step = np.concatenate([each for plane in layers.contours for each in plane]), canvas.spacing[0]
+    box = canvas.box_around(points, int(max(below.max(), above.max()) / step) + 1)
+    part = canvas.crop(box)
     mask = np.zeros(part.shape, bool)
-    if part.size:
-        polygons = [part.to_index(points) for points in contours]
-        depths = np.array([polygon[:, 0].mean() for polygon in polygons])
-        for z in range(len(mask)):
-            nearest = depths[np.argmin(np.abs(depths - z - 1e-4))]
-            if abs(nearest - z - 1e-4) <= reach:
-                for index in np.flatnonzero(np.abs(depths - nearest) * part.spacing[0] <= _SAME_PLANE_MM):
-                    mask[z] ^= _inside(polygons[index][:, 1:], mask.shape[1:])
+    for z in range(len(mask) if part.size else 0):
+        offsets = (box[0].start + z + 1e-4) * step - layers.depths
+        nearest = int(np.argmin(np.abs(offsets)))
+        if -below[nearest] <= offsets[nearest] <= above[nearest]:
+            for contour in layers.contours[nearest]:
+                mask[z] ^= _inside(part.to_index(contour)[:, 1:], mask.shape[1:])
     return Region.resampled(name, label, mask, part, grid)
 
 
