@@ -10,6 +10,7 @@ from pathlib import Path, PurePosixPath
 
 from tracermap.imaging.errors import InputError, reading
 from tracermap.imaging.scratch import Scratch
+from tracermap.imaging.sniff import Kind, kind_of
 
 MOST_FILES = 500_000
 ZIP_FAULTS = (zipfile.BadZipFile, zlib.error, LZMAError, EOFError, NotImplementedError, UnicodeDecodeError)
@@ -38,7 +39,7 @@ def list_files(path: Path) -> Listing:
         raise InputError(path, "there is no such file or folder. Check the path.")
     if path.name.upper() == "DICOMDIR":
         return list_files(path.parent)
-    if path.suffix.lower() != ".zip":
+    if kind_of(path) is not Kind.ZIP:
         return Listing(path, path.absolute(), [path.absolute()])
     scratch = Scratch()
     _extract(path, scratch.path / "zip")

@@ -1,6 +1,7 @@
 """Where an image's voxels lie in the patient."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -12,6 +13,9 @@ Array = NDArray[Any]
 
 LPS = np.diag([-1.0, -1.0, 1.0, 1.0])
 """Turns DICOM's and ITK's patient coordinates into NIfTI's, and back."""
+NO_SPACE, SCANNER_SPACE, ALIGNED_SPACE = 0, 1, 2
+"""NIfTI's codes for what coordinates refer to. Those above them are standard spaces, such as MNI's."""
+_TOWARDS = {"R": (1, 0, 0), "L": (-1, 0, 0), "A": (0, 1, 0), "P": (0, -1, 0), "S": (0, 0, 1), "I": (0, 0, -1)}
 _LONGEST_SIDE = 4096
 _MOST_VOXELS = 2**30
 
@@ -22,6 +26,9 @@ class Grid:
 
     shape: tuple[int, ...]
     affine: Array
+    space: int = SCANNER_SPACE
+    is_oriented: bool = True
+    """False where the file does not say which way its axes point, so that their directions are only nominal."""
 
     @classmethod
     def checked(cls, source: object, shape: tuple[int, ...], affine: Array) -> Self:
@@ -53,6 +60,18 @@ class Grid:
         return np.asarray(self.affine[:3, :3] / self.spacing[::-1])
 
     @property
+    def axes(self) -> str:
+        """The side of the patient towards which x, y and z run, such as LPS."""
+        letters = list(_TOWARDS)
+        return "".join(letters[index] for index in np.argmax(directions(letters).T @ self.direction, axis=0))
+
+    def turned(self, assumed: str, true: str) -> Self:
+        """The same voxels, if the file's axes run towards `true` and were taken to run towards `assumed`."""
+        turn = np.eye(4)
+        turn[:3, :3] = directions(true) @ directions(assumed).T
+        return replace(self, affine=turn @ self.affine, is_oriented=True)
+
+    @property
     def voxel_ml(self) -> float:
         return float(np.prod(self.spacing)) / 1000
 
@@ -75,7 +94,7 @@ class Grid:
         ranges = [range(*part.indices(n)) for part, n in zip((*box, *[slice(None)] * 3), self.shape, strict=False)]
         affine = self.affine.copy()
         affine[:3, 3] = self.to_world(np.array([r.start for r in ranges]))
-        return type(self)(tuple(map(len, ranges)), affine)
+        return replace(self, shape=tuple(map(len, ranges)), affine=affine)
 
     def padded(self, margin: int | Array) -> Self:
         """With so many more voxels on both sides, one number for all axes or one for each."""
@@ -95,7 +114,12 @@ class Grid:
         affine = self.affine.copy()
         affine[:3, :3] *= factors[::-1]
         affine[:3, 3] = self.to_world((np.array(factors) - 1) / 2)
-        return type(self)(tuple(n // f for n, f in zip(self.shape, factors, strict=True)), affine)
+        return replace(self, shape=tuple(n // f for n, f in zip(self.shape, factors, strict=True)), affine=affine)
+
+
+def directions(axes: Iterable[str]) -> Array:
+    """As columns in RAS, from letters such as LPS."""
+    return np.array([_TOWARDS[letter] for letter in axes], float).T
 
 
 def bin_volume(volume: Array, factors: tuple[int, ...]) -> Array:

@@ -11,12 +11,14 @@ from typing import Any
 import numpy as np
 
 from tracermap.imaging.errors import InputError
-from tracermap.imaging.formats import nifti, nrrd
-from tracermap.imaging.grid import Array, Grid
+from tracermap.imaging.formats import nrrd
+from tracermap.imaging.formats.volumes import in_memory, open_volume
+from tracermap.imaging.grid import NO_SPACE, Array, Grid
 from tracermap.imaging.regions import MOST_REGIONS, Region, choose
 from tracermap.imaging.resample import resample
 from tracermap.imaging.series import Patient
 from tracermap.imaging.sidecar import inherited, stem
+from tracermap.imaging.sniff import VOLUMES, Kind, kind_of
 from tracermap.imaging.tables.sheet import read_sheet
 from tracermap.imaging.voxels import staged
 
@@ -66,7 +68,8 @@ def read_mask(source: Any, grid: Grid, *, allow_empty: bool = False) -> Mask:
 def _from_memory(source: Any, grid: Grid) -> Mask:
     name = "the mask in memory"
     if not isinstance(source, np.ndarray):
-        own, voxels = nifti.in_memory(source, name)
+        own, voxels = in_memory(source, name)
+        own = _placed(own, grid, name)
         return Mask(name, _from_layers(voxels.read(), own, grid, {}, name), grid=own)
     if source.shape != grid.shape[::-1]:
         raise InputError(
@@ -77,22 +80,56 @@ def _from_memory(source: Any, grid: Grid) -> Mask:
 
 
 def _from_file(path: Path, grid: Grid) -> Mask:
-    if nifti.is_nifti(path):
-        own, voxels = nifti.open_nifti(path)
+    kind = kind_of(path)
+    if kind in VOLUMES:
+        own, voxels, files, _ = open_volume(path)
+        own = _placed(own, grid, path)
         _check_size(path, voxels.nbytes)
         tables = [*inherited(path, "dseg.tsv"), path.with_name(f"{stem(path)}.tsv")]
         tables = [table for table in tables if table.is_file()][-1:]
         names = _label_names(tables[0]) if tables else {}
         layers = staged(voxels, in_memory=True).read()
-        return Mask(str(path), _from_layers(layers, own, grid, names, path), [path, *tables], own)
-    if path.suffix.lower() in nrrd.ENDINGS:
+        return Mask(str(path), _from_layers(layers, own, grid, names, path), [*files, *tables], own)
+    if kind is Kind.NRRD:
         file = nrrd.Nrrd(path)
         _check_size(path, file.nbytes)
-        return Mask(str(path), _from_layers(file.layers(), file.grid, grid, file.names(), path), [path], file.grid)
+        own = _placed(file.grid, grid, path)
+        return Mask(str(path), _from_layers(file.layers(), own, grid, file.names(), path), [path], own)
+    if grid.space == NO_SPACE:
+        raise InputError(
+            path, "its coordinates cannot be placed on an Analyze image, which has none. Give a label map."
+        )
     from tracermap.imaging.dicom.structures import read_structures
 
     regions, files, frame_of_reference, patient = read_structures(path, grid)
     return Mask(str(path), regions, files, None, frame_of_reference, patient)
+
+
+def _placed(own: Grid, image: Grid, source: object) -> Grid:
+    """The mask's grid in the image's coordinates. Where either is Analyze and has none, only their voxels can match."""
+    if NO_SPACE not in (own.space, image.space) or own.matches(image) or not (own.is_oriented or image.is_oriented):
+        return own
+    offset = image.corners.mean(axis=0) - own.corners.mean(axis=0)
+    centred = replace(own, affine=own.affine + np.outer([*offset, 0], [0, 0, 0, 1]))
+    is_alike = own.shape == image.shape and np.allclose(own.spacing, image.spacing, rtol=1e-3)
+    if (
+        is_alike
+        and own.is_oriented
+        and image.is_oriented
+        and np.allclose(np.abs(own.direction), np.abs(image.direction))
+    ):
+        return centred
+    # A program saves a mask in the voxel order of the image that it shows, and Analyze has two: LAS and SPM's RAS.
+    # An image with other axes was reordered on the way. One that is the mask's mirror image fits either way round.
+    axes = (own if own.is_oriented else image).axes
+    is_mirrored = axes != "LAS" and np.abs(offset).max() < 0.1 * min(own.spacing)
+    if is_alike and (own.space == image.space or (axes in ("LAS", "RAS") and not is_mirrored)):
+        return image
+    raise InputError(
+        source,
+        f"{'the image' if own.space else 'it'} is Analyze, which stores no orientation, and the two grids do not show "
+        "how mask and image lie on each other. Save both as NIfTI, or both as Analyze.",
+    )
 
 
 def _check_size(path: Path, size: float) -> None:

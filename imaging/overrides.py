@@ -31,8 +31,11 @@ class Overrides:
     """A moment, or seconds from the start of the scan."""
     activity_mbq: float | None = None
     weight_kg: float | None = None
+    orientation: str | None = None
+    """The sides towards which the stored axes run, such as LAS."""
 
     def applied_to(self, series: Series) -> Series:
+        series = oriented(series, self.orientation)
         series = replace(series, timeline=self.retimed(series.timeline, series.voxels.shape[:2]))
         if self.units is not None:
             is_suv = self.units.lower() in ("suv", "suvbw", "g/ml")
@@ -71,6 +74,21 @@ class Overrides:
             time = np.full(shape, start_times.min()) if decay is Decay.TIME and start_times is not None else None
             timeline = replace(timeline, facts=facts, decay=decay, decay_time=time)
         return timeline
+
+
+def oriented(series: Series, given: str | None) -> Series:
+    """With the orientation that was given or, for a format without one, with a word on what was assumed."""
+    if (assumed := series.assumed_axes) is None:
+        if given is not None:
+            raise InputError(series.source, "it states its own orientation. Leave --orientation out.")
+        return series
+    if given is not None:
+        grid = series.grid.turned(assumed.towards, given)
+        return _given(series, "orientation", "--orientation", None, grid=grid, assumed_axes=None)
+    advice = f"{assumed.doubt} Say which way its x, y and z run with --orientation, as in {assumed.towards}."
+    if assumed.must_be_given:
+        raise InputError(series.source, advice[0].lower() + advice[1:])
+    return series.with_facts(series.facts.noting({}, advice)) if assumed.doubt else series
 
 
 def _given(series: Series, fact: str, option: str, before: object, **changes: Any) -> Series:

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -47,6 +47,15 @@ class Patient:
         return text
 
 
+class AssumedAxes(NamedTuple):
+    """Which way the stored axes were taken to run, in a format that has no orientation."""
+
+    towards: str
+    doubt: str = ""
+    """Why that may be wrong."""
+    must_be_given: bool = False
+
+
 @dataclass(frozen=True)
 class Series:
     grid: Grid
@@ -69,7 +78,8 @@ class Series:
     keep_alive: object = None
     """Scratch files that the voxels are read from."""
     tracer: str = field(default="", repr=False)
-    """Its name, where one is stated. It is free text, so it goes into no output."""
+    """Its name, where one is stated. It is free text, so only `convert` and `tacs` pass it on."""
+    assumed_axes: AssumedAxes | None = None
 
     @property
     def facts(self) -> Facts:
@@ -177,13 +187,14 @@ def join(parts: list[Series]) -> Series:
         first.timeline, facts=facts, start=start, duration=end - start, injection=0.0, zero=zero, decay=Decay.INJECTION
     )
     timeline.frames()
-    corrected = [part.corrected() for part in parts]
+    in_suv = all(part.units == SUV for part in parts)
+    corrected = [part.voxels if in_suv else part.corrected() for part in parts]
     return replace(
         first,
         voxels=Gathered([(voxels, frame) for voxels in corrected for frame in range(voxels.shape[0])]),
         timeline=timeline,
         files=list(dict.fromkeys(file for part in parts for file in part.files)),
-        units="Bq/mL",
+        units=SUV if in_suv else "Bq/mL",
         keep_alive=parts,
         tracer=next((part.tracer for part in parts if part.tracer), ""),
     )

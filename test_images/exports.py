@@ -256,7 +256,8 @@ def nifti(path, values=VALUES, affine=AFFINE, **sidecar):
     return path
 
 
-def ecat(path):
+def ecat(path, position=3, stored=np.s_[::-1, ::-1, ::-1]):
+    """Head first and supine, the axes run towards the left, the back and the feet."""
     from nibabel.ecat import hdr_dtype, subhdr_dtype
 
     main, began = np.zeros((), hdr_dtype.newbyteorder(">")), 1_709_287_200
@@ -265,7 +266,7 @@ def ecat(path):
         "sw_version": 72,
         "file_type": 7,
         "num_frames": len(VALUES),
-        "patient_orientation": 8,
+        "patient_orientation": position,
         "isotope_name": b"F-18",
         "isotope_halflife": HALF_LIFE,
         "scan_start_time": began + START[0],
@@ -290,7 +291,9 @@ def ecat(path):
         )
         sub["frame_start_time"], sub["frame_duration"] = (START[frame] - START[0]) * 1000, DURATION[frame] * 1000
         first = 3 + len(blocks) // 512
-        blocks += sub.tobytes().ljust(512, b"\0") + np.rint(volume / slope).astype(">i2").tobytes().ljust(1024, b"\0")
+        blocks += sub.tobytes().ljust(512, b"\0") + np.rint(volume[stored] / slope).astype(">i2").tobytes().ljust(
+            1024, b"\0"
+        )
         directory[frame + 1] = 0x01010001 + frame, first, first + 2, 1
     path.write_bytes(main.tobytes().ljust(512, b"\0") + directory.tobytes() + blocks)
     return path

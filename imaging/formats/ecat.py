@@ -1,4 +1,9 @@
-"""ECAT7 volumes, oriented and calibrated as nibabel does."""
+"""ECAT7 volumes, calibrated as nibabel does.
+
+The format has no affine. For a patient who lies head first and supine, its axes run towards the left, the back and the
+feet: nibabel, dcm2niix and PET2BIDS agree on that. The last two read a file without a position the same way. For the
+other positions they contradict each other, so the user is asked.
+"""
 
 from dataclasses import replace
 from datetime import datetime, timedelta
@@ -10,13 +15,14 @@ import numpy as np
 from tracermap.imaging import nuclides
 from tracermap.imaging.errors import InputError, reading
 from tracermap.imaging.facts import Fact
-from tracermap.imaging.formats.nifti import nibabel_faults
+from tracermap.imaging.formats.volumes import nibabel_faults
 from tracermap.imaging.grid import Array, Grid
-from tracermap.imaging.series import MOST_FRAMES, Patient, Series
+from tracermap.imaging.series import MOST_FRAMES, AssumedAxes, Patient, Series
 from tracermap.imaging.timeline import Correction, Decay, Isotope, Timeline
 from tracermap.imaging.voxels import Voxels
 
-MAGIC = b"MATRIX7"
+_STORED_AXES = "LPI"
+_HEAD_FIRST_SUPINE, _UNKNOWN_POSITION = 3, 8
 _DECAY_CORRECTED = 1 << 9
 _BLOCK = 512
 
@@ -31,7 +37,7 @@ class _Frames(Voxels):
         from nibabel import ecat
 
         with reading(self.path, "ECAT7", *nibabel_faults()):
-            values = ecat.load(self.path).get_frame(self.order[frame]).T
+            values = ecat.load(self.path).get_frame(self.order[frame], "neurological").T  # flips all three axes
         if values.shape != self.shape[1:]:
             raise InputError(self.path, "its frames differ in size, so it is damaged. Copy or export it again.")
         out[...] = values[first : first + len(out)]
@@ -71,11 +77,22 @@ def read_ecat(path: Path) -> Series:
         weight=weight,
         patient=Patient(_text(header["patient_id"]), _text(header["patient_name"])),
         tracer=_text(header["radiopharmaceutical"]),
+        assumed_axes=_assumed_axes(int(header["patient_orientation"])),
     )
 
 
+def _assumed_axes(position: int) -> AssumedAxes:
+    if position == _HEAD_FIRST_SUPINE:
+        return AssumedAxes(_STORED_AXES)
+    if position == _UNKNOWN_POSITION:
+        doubt = "Left and right are unverified: the ECAT file states no position, so head first and supine was taken."
+        return AssumedAxes(_STORED_AXES, doubt)
+    doubt = f"Its patient_orientation is {position}, not head first and supine, so its orientation is unknown."
+    return AssumedAxes(_STORED_AXES, doubt, must_be_given=True)
+
+
 def _warnings(header: Any, frames: list[Any]) -> list[str]:
-    warnings = ["Left and right are unverified for ECAT, whose readers disagree. Check them against anatomy."]
+    warnings = []
     if len(frames) < header["num_frames"]:
         warnings.append(f"The header announces {header['num_frames']} frames, and {len(frames)} are stored.")
     if header["calibration_unitS"] != 1 and header["ecat_calibration_factor"] != 1:

@@ -1,6 +1,5 @@
 """NIfTI images, read lazily with their sidecars and written a slab at a time."""
 
-import zlib
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -9,10 +8,11 @@ from typing import Any
 import numpy as np
 from isal import igzip
 
-from tracermap.imaging.errors import InputError, reading
+from tracermap.imaging.errors import InputError
 from tracermap.imaging.facts import Fact
-from tracermap.imaging.grid import Array, Grid
-from tracermap.imaging.series import MOST_FRAMES, SUV, Patient, Series
+from tracermap.imaging.formats.volumes import in_memory, open_volume
+from tracermap.imaging.grid import ALIGNED_SPACE, Array, Grid
+from tracermap.imaging.series import SUV, AssumedAxes, Patient, Series
 from tracermap.imaging.sidecar import (
     Sidecar,
     injected_activity,
@@ -23,32 +23,17 @@ from tracermap.imaging.sidecar import (
     tracer_name,
 )
 from tracermap.imaging.tables.pet import read_frames
-from tracermap.imaging.voxels import GzipFile, InMemory, RawFile, Voxels, scaled
+from tracermap.imaging.voxels import Voxels
 
 ENDINGS = (".nii", ".nii.gz")
-_BEST_GZIP_RATIO = 1100
-_MILLIMETRES = {1: 1000.0, 3: 0.001}
-"""In a metre and in a micron, by their codes in the header."""
-
-
-def nibabel_faults() -> tuple[type[Exception], ...]:
-    """What nibabel raises for a damaged file. Catch these around its own calls only."""
-    from nibabel.filebasedimages import ImageFileError
-    from nibabel.spatialimages import HeaderDataError
-    from nibabel.wrapstruct import WrapStructError
-
-    own = (ImageFileError, HeaderDataError, WrapStructError)
-    return (*own, EOFError, zlib.error, LookupError, OverflowError, TypeError, ValueError)
-
-
-def is_nifti(path: Path) -> bool:
-    return path.name.lower().endswith(ENDINGS)
+_NO_ORIENTATION = "Analyze does not store an orientation, so the maps' left and right are nominal."
 
 
 def read_nifti(path: Path, sidecars: Sequence[Path] = ()) -> Series:
-    grid, voxels = open_nifti(path)
+    """Or Analyze, or MGH, which take the same sidecars."""
+    grid, voxels, own, kind = open_volume(path)
     sidecar, files = read_sidecars(path, base=sidecars)
-    series = _series(str(path), grid, voxels, sidecar, [path, *files])
+    series = replace(with_sidecar(str(path), grid, voxels, sidecar, [*own, *files]), kind=kind.value)
     sif = path.with_name(f"{stem(path)}.sif")
     if series.timeline.start is not None or "FrameTimesStart" in sidecar or not sif.is_file():
         return series
@@ -62,51 +47,14 @@ def read_nifti(path: Path, sidecars: Sequence[Path] = ()) -> Series:
 def from_memory(image: Any, name: str) -> Series:
     """From a nibabel image. Its `extra` dictionary, or else the sidecar of its file, serves as the sidecar."""
     sidecar = image.extra or (read_sidecars(Path(image.get_filename()))[0] if image.get_filename() else {})
-    return _series(name, *in_memory(image, name), sidecar, [])
-
-
-def in_memory(image: Any, name: str) -> tuple[Grid, Voxels]:
-    if getattr(image, "affine", None) is None:
-        raise InputError(name, "it has no affine. Wrap the array, as in nibabel.Nifti1Image(array, affine).")
-    shape = _shape(name, image.shape)
-    with reading(name, "an image", *nibabel_faults()):
-        array = np.asanyarray(image.dataobj)
-    return Grid.checked(name, shape[1:], image.affine), InMemory(array.T.reshape(shape))
+    return with_sidecar(name, *in_memory(image, name), sidecar, [])
 
 
 def open_nifti(path: Path) -> tuple[Grid, Voxels]:
-    import nibabel
-
-    with reading(path, "NIfTI", *nibabel_faults()):
-        image, size = nibabel.load(path, mmap=False), path.stat().st_size
-    header, proxy = image.header, image.dataobj
-    if not isinstance(image, nibabel.Nifti1Pair):
-        raise InputError(path, "it holds a surface or matrix, not a volume. Give a NIfTI image.")
-    if not (header["sform_code"] or header["qform_code"]):
-        raise InputError(path, "it has neither sform nor qform, so its orientation is unknown. Set one of them.")
-    affine = image.affine.copy()
-    affine[:3] *= _MILLIMETRES.get(int(header["xyzt_units"]) % 8, 1.0)
-    shape = _shape(path, image.shape)
-    grid = Grid.checked(path, shape[1:], affine)
-    if proxy.dtype.kind not in "iuf":
-        raise InputError(path, f"its voxels are of type {proxy.dtype}, not plain numbers. Export it as floats.")
-    raw, zipped = RawFile(path.absolute(), shape, proxy.dtype, int(proxy.offset)), path.suffix.lower() == ".gz"
-    if raw.position(shape[0], 0) > size * (_BEST_GZIP_RATIO if zipped else 1):
-        raise InputError(
-            path, "it is cut off: it is too short for the dimensions in its header. Copy or export it again."
-        )
-    return grid, scaled(GzipFile(raw) if zipped else raw, float(proxy.slope), float(proxy.inter))
+    return open_volume(path)[:2]
 
 
-def _shape(source: object, shape: tuple[int, ...]) -> tuple[int, ...]:
-    if len(shape) < 3 or np.prod(shape[4:]) > 1 or not 0 < (*shape, 1)[3] <= MOST_FRAMES:
-        raise InputError(
-            source, f"its shape {shape} is not that of a volume with up to {MOST_FRAMES} frames. Check the file."
-        )
-    return tuple(int(n) for n in (*shape, 1)[3::-1])
-
-
-def _series(source: str, grid: Grid, voxels: Voxels, sidecar: Sidecar, files: list[Path]) -> Series:
+def with_sidecar(source: str, grid: Grid, voxels: Voxels, sidecar: Sidecar, files: list[Path]) -> Series:
     units = str(sidecar.get("Units") or "") or None
     if units and units.lower() in ("g/ml", "gml", "suv", "suvbw") and sidecar.get("SUVType", "BW") == "BW":
         units = SUV
@@ -126,6 +74,7 @@ def _series(source: str, grid: Grid, voxels: Voxels, sidecar: Sidecar, files: li
         patient=Patient(*(str(sidecar.get(f"Patient{key}", "")) for key in ("ID", "Name", "BirthDate"))),
         sidecar=sidecar,
         tracer=tracer_name(sidecar, source),
+        assumed_axes=None if grid.is_oriented else AssumedAxes(grid.axes, _NO_ORIENTATION),
     )
 
 
@@ -136,8 +85,9 @@ def make_header(grid: Grid, frames: int, window: tuple[float, float]) -> Any:
     header.set_data_shape((*grid.shape[::-1], *([frames] if frames > 1 else [])))
     header.set_data_dtype(np.float32)
     # A quaternion cannot hold the slight skew of rounded direction cosines, so the sform is taken back from it.
-    header.set_qform(grid.affine, 1)
-    header.set_sform(header.get_qform(), 1)
+    space = grid.space or ALIGNED_SPACE  # with a code of zero, viewers would ignore the affine
+    header.set_qform(grid.affine, space)
+    header.set_sform(header.get_qform(), space)
     header.set_xyzt_units("mm", "sec")
     header["cal_min"], header["cal_max"] = window
     return header

@@ -9,7 +9,6 @@ from tracermap.imaging.errors import InputError, reading
 from tracermap.imaging.grid import Array, Grid
 from tracermap.imaging.resample import grid_of
 
-ENDINGS = (".nrrd", ".nhdr")
 _BEST_GZIP_RATIO = 1100
 
 
@@ -22,13 +21,14 @@ class Nrrd:
         self._path, self._reader = path, sitk.ImageFileReader()
         with reading(path, "NRRD", RuntimeError):
             size = path.stat().st_size
+            self._reader.SetImageIO("NrrdImageIO")  # whatever the file is called
             self._reader.SetFileName(str(path))
             self._reader.ReadImageInformation()
         if self._reader.GetDimension() != 3:
             raise InputError(path, "it is not a volume of three dimensions. Save the segmentation as a label map.")
         self.grid: Grid = grid_of(self._reader, path)
         self.nbytes: int = 4 * self.grid.size * self._reader.GetNumberOfComponents()
-        if self.grid.size > _BEST_GZIP_RATIO * size and path.suffix.lower() == ".nrrd":
+        if self.grid.size > _BEST_GZIP_RATIO * size and path.suffix.lower() != ".nhdr":
             raise InputError(path, "it is cut off: it is too short for the dimensions in its header. Copy it again.")
 
     def layers(self) -> Array:

@@ -135,6 +135,13 @@ def moment(value: Any, source: str) -> float | datetime:
     return parse_zoned_moment(value, source)
 
 
+def orientation(value: Any, source: str) -> str:
+    axes = text(value, source).strip().upper()
+    if len(axes) != 3 or not all({*axes} & {*pair} for pair in ("LR", "AP", "SI")):
+        raise InputError(source, f"{value!r} is not one each of L or R, A or P, and S or I. Write it like LAS.")
+    return axes
+
+
 def hours(value: Any, source: str) -> tuple[float, ...]:
     words = value if isinstance(value, list | tuple) else [value]
     words = ",".join(map(str, words)).replace(";", ",").split(",")

@@ -24,6 +24,9 @@ from tracermap.pipelines.pet.curves import CurveGroup, PetCurves, frames_of, fra
 from tracermap.pipelines.results.record import Record
 from tracermap.pipelines.sources import note_series, open_mask
 
+_MASK_ENDINGS = (".gz", ".nii", ".nrrd", ".dcm", ".mgz", ".mgh", ".hdr", ".img", ".tsv")
+"""They show that a --reference which does not exist was meant as a file."""
+
 
 @dataclass(frozen=True)
 class Outlines:
@@ -93,7 +96,7 @@ def _without_empty_parts(voxels: Voxels, record: Record) -> tuple[Voxels, Array]
 
 def _reference_region(source: Source, regions: list[Region], grid: Grid, record: Record) -> Region:
     if isinstance(source, str) and not os.path.exists(split_choice(source)[0]):
-        if not regions or Path(source).suffix.lower() in (".gz", ".nii", ".nrrd", ".dcm"):
+        if not regions or Path(source).suffix.lower() in _MASK_ENDINGS:
             raise InputError(source, "there is no such file. Give --reference a mask, or a name or label in --regions.")
         chosen = choose(regions, source, "--regions")
     else:

@@ -9,7 +9,7 @@ import tracermap
 from test_images import exports, make
 from tracermap.imaging.dicom import catalogue
 from tracermap.imaging.dicom.header import TAGS, read_header
-from tracermap.imaging.formats import ecat, nifti
+from tracermap.imaging.formats import ecat, volumes
 from tracermap.imaging.grid import Grid
 
 
@@ -35,7 +35,7 @@ def test_the_quick_header_is_what_dcmread_gives(syntax, side, tmp_path):
     [
         ("classic", catalogue, "arrange"),
         ("classic", catalogue, "read_scale"),
-        ("nifti", nifti, "_shape"),
+        ("nifti", volumes, "_shape"),
         ("ecat", Grid, "checked"),
         ("ecat", ecat, "_timeline"),
     ],
