@@ -28,6 +28,7 @@ def overrides_of(reading: Reading) -> Overrides:
         reading.injected_at,
         reading.activity,
         reading.weight,
+        reading.orientation,
     )
 
 

@@ -120,6 +120,11 @@ class Reading:
     """MBq."""
     weight: float | None = option("The patient's weight, for SUV, such as 70kg.", parsers.in_units("kg"))
     """kg."""
+    orientation: str | None = option(
+        "For ECAT or Analyze: the patient's sides towards which the stored x, y and z run, such as LAS.",
+        parsers.orientation,
+        placeholder="AXES",
+    )
     affine: Any = option("The affine of images that are given as bare arrays.", parsers.anything, on_command_line=False)
 
 
