@@ -80,6 +80,8 @@ class Series:
     tracer: str = field(default="", repr=False)
     """Its name, where one is stated. It is free text, so only `convert` and `tacs` pass it on."""
     assumed_axes: AssumedAxes | None = None
+    protocol: dict[str, Any] = field(default_factory=dict, repr=False)
+    """What a header says of scanner, tracer and reconstruction, under BIDS's keys."""
 
     @property
     def facts(self) -> Facts:

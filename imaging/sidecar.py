@@ -223,6 +223,8 @@ def describe_timeline(timeline: Timeline, zero: float | None = None) -> Sidecar:
         raise timeline.facts.missing("decay reference")
     times = timeline.decay_time
     sidecar["ImageDecayCorrected"] = timeline.decay is not Decay.NONE
+    if timeline.decay is not Decay.INJECTION:
+        sidecar["ImageDecayCorrectionTime"] = 0.0  # BIDS requires it also where there is no such time
     if timeline.decay is Decay.INJECTION:
         sidecar["DecayCorrection"] = "ADMIN"
         if timeline.injection is not None:

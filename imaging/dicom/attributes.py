@@ -141,7 +141,7 @@ def private(dataset: Dataset, tag: int, creator: str) -> Any:
     """A vendor's attribute, in whichever block its creator reserves. De-identified files may have lost the creator."""
     group, element = tag >> 16, tag & 0xFF
     with _parsing():
-        owners = {each.tag.element: each.value for each in dataset[(group, 0x10) : (group, 0x100)]}  # type: ignore[misc]
+        owners = {each.tag.element: each.value for each in dataset[(group, 0x10) : (group, 0x100)]}
         blocks = [block for block, owner in owners.items() if is_creator(owner, creator)]
         if not blocks and 0x10 in owners:
             return None

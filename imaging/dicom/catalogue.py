@@ -11,6 +11,7 @@ from tracermap.imaging.dicom.attributes import interpreting, number, text, words
 from tracermap.imaging.dicom.clock import on_scanner_clock, scanner_zone
 from tracermap.imaging.dicom.header import Header, read_header
 from tracermap.imaging.dicom.planes import is_volume, planes_of, series_attributes
+from tracermap.imaging.dicom.protocol import read_protocol
 from tracermap.imaging.dicom.stack import DicomVoxels, arrange
 from tracermap.imaging.dicom.timing import read_timeline
 from tracermap.imaging.dicom.values import (
@@ -114,6 +115,7 @@ class Entry:
             frame_of_reference=text(dataset, "FrameOfReferenceUID") or None,
             keep_alive=self.listing.scratch,
             tracer=tracer_name(dataset),
+            protocol=read_protocol(dataset),
         )
 
     def _check_counts(self, frames: int, slices: int, source: str) -> list[str]:

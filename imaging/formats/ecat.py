@@ -25,6 +25,9 @@ _STORED_AXES = "LPI"
 _HEAD_FIRST_SUPINE, _UNKNOWN_POSITION = 3, 8
 _DECAY_CORRECTED = 1 << 9
 _BLOCK = 512
+_HRRT = 328
+_MODES = {3: "static", 4: "dynamic", 5: "gated"}
+_ATTENUATION = {1 << 1: "measured", 1 << 2: "calculated"}
 
 
 class _Frames(Voxels):
@@ -78,7 +81,20 @@ def read_ecat(path: Path) -> Series:
         patient=Patient(_text(header["patient_id"]), _text(header["patient_name"])),
         tracer=_text(header["radiopharmaceutical"]),
         assumed_axes=_assumed_axes(int(header["patient_orientation"])),
+        protocol=_protocol(header, frames[0]),
     )
+
+
+def _protocol(header: Any, frame: Any) -> dict[str, Any]:
+    model, corrections = int(header["system_type"]), int(frame["corrections_applied"])
+    found = {
+        "Manufacturer": model and "Siemens",
+        "ManufacturersModelName": model and ("HRRT" if model == _HRRT else f"ECAT {model}"),
+        "AcquisitionMode": _MODES.get(int(header["acquisition_type"])),
+        "ReconMethodName": _text(frame["annotation"]),
+        "AttenuationCorrection": next((name for bit, name in _ATTENUATION.items() if corrections & bit), None),
+    }
+    return {key: value for key, value in found.items() if value}
 
 
 def _assumed_axes(position: int) -> AssumedAxes:

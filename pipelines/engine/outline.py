@@ -11,7 +11,7 @@ from tracermap.kinetics.core.frames import Frames
 from tracermap.pipelines.engine.image import TimedImage
 
 _CELL_MM, _MOST_CELLS = 4.0, 1_000_000
-_AIR_LEVEL, _EMPTY_LEVEL = 0.1, 0.003
+AIR_LEVEL, _EMPTY_LEVEL = 0.1, 0.003
 """Of the median tissue. Fat and lung have a third of it or more, and reconstructed air about a twentieth."""
 _HEAD_ML, _AIR_ACTIVITY = 4000, 0.1
 """The patient fills at least a head's volume, and the air holds at most this share of the activity."""
@@ -37,20 +37,20 @@ def within_body(image: TimedImage[Frames], summed: Voxels, spread: Array) -> Cal
         From some slices and their summed values to whether each voxel is tissue.
     """
     grid = image.grid
-    level, factors = _tissue_level(spread, grid), _cell_shape(grid)
-    body = _body(_binned(summed, factors), level, grid.voxel_ml * float(np.prod(factors)))
+    level, factors = tissue_level(spread, grid), cell_shape(grid)
+    body = body_outline(binned(summed, factors), level, grid.voxel_ml * float(np.prod(factors)))
     cell_z, cell_y, cell_x = (np.arange(length) // factor for length, factor in zip(grid.shape, factors, strict=True))
 
     def is_tissue(slices: slice, values: Array) -> Array:
         inside = body[cell_z[slices]][:, cell_y][:, :, cell_x] & (values != 0)
         dim = np.flatnonzero(~inside & (values > _EMPTY_LEVEL * level))
-        np.put(inside, _clear(image.voxels, slices, dim), True)
+        np.put(inside, clear_curves(image.voxels, slices, dim), True)
         return np.asarray(inside)
 
     return is_tissue
 
 
-def _tissue_level(values: Array, grid: Grid) -> float:
+def tissue_level(values: Array, grid: Grid) -> float:
     """The median of all that is not air, counted by volume so that a hot bladder or brain does not set it."""
     ordered = np.sort(values[(values > 0) & (values < np.inf)])
     if not len(ordered):
@@ -61,17 +61,17 @@ def _tissue_level(values: Array, grid: Grid) -> float:
     # The level and the air define each other. Each step moves the same way, so this ends.
     while True:
         level = ordered[(first + len(ordered)) // 2]
-        first, previous = int(np.searchsorted(ordered, _AIR_LEVEL * level)), first
+        first, previous = int(np.searchsorted(ordered, AIR_LEVEL * level)), first
         if first == previous:
             return float(level)
 
 
-def _cell_shape(grid: Grid) -> tuple[int, ...]:
+def cell_shape(grid: Grid) -> tuple[int, ...]:
     side = max(_CELL_MM, 10 * (grid.size * grid.voxel_ml / _MOST_CELLS) ** (1 / 3))
     return tuple(max(round(side / size), 1) for size in grid.spacing)
 
 
-def _binned(summed: Voxels, factors: tuple[int, ...]) -> Array:
+def binned(summed: Voxels, factors: tuple[int, ...]) -> Array:
     parts = []
     for slices in summed.piece_slices(factors[0]):
         values = summed.read_frame(0, slices)
@@ -80,9 +80,9 @@ def _binned(summed: Voxels, factors: tuple[int, ...]) -> Array:
     return np.concatenate(parts)
 
 
-def _body(cells: Array, level: float, cell_ml: float) -> Array:
+def body_outline(cells: Array, level: float, cell_ml: float) -> Array:
     """The bright cells without specks of noise, and all that they enclose in any plane, such as a cut lung."""
-    smooth, most = ndimage.gaussian_filter(cells, 0.5), _AIR_LEVEL * level
+    smooth, most = ndimage.gaussian_filter(cells, 0.5), AIR_LEVEL * level
     # Where the air is dark, dimmer tissue stands out from it: the scalp around a very bright brain.
     air = np.median(smooth[smooth <= most]) if smooth.min() <= most else 0
     parts, count = ndimage.label(smooth > np.clip(_ABOVE_AIR * air, most / 2, most))
@@ -104,7 +104,7 @@ def _filled(body: Array, axis: int) -> Array:
     return np.asarray(np.moveaxis(gaps[:, 1:-1, 1:-1] != gaps[:, :1, :1], 0, axis))
 
 
-def _clear(voxels: Voxels, slices: slice, places: Array) -> Array:
+def clear_curves(voxels: Voxels, slices: slice, places: Array) -> Array:
     """Those of the places, flat indices into the slices, whose last frames are positive and lie on a smooth curve."""
     frames = range(voxels.shape[0])[-_CLEAR_FRAMES:]
     if len(frames) < _FEWEST_CLEAR_FRAMES:

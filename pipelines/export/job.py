@@ -13,18 +13,22 @@ from tracermap.imaging.grid import Array
 from tracermap.imaging.masks import read_mask
 from tracermap.imaging.regions import Region
 from tracermap.imaging.series import SUV, Series
-from tracermap.imaging.sidecar import Sidecar, blood_clock, describe_timeline, stem
+from tracermap.imaging.sidecar import Sidecar, stem
 from tracermap.imaging.tables.write import Row, write_rows
 from tracermap.imaging.timeline import Decay
-from tracermap.imaging.voxels import scaled, staged
-from tracermap.pipelines.engine.image import region_sums
+from tracermap.imaging.voxels import Voxels, scaled, staged
+from tracermap.pipelines.engine.image import TimedImage, region_sums
+from tracermap.pipelines.engine.masking import masked
+from tracermap.pipelines.engine.placement import Tissue
 from tracermap.pipelines.engine.scheduler import Engine
 from tracermap.pipelines.export.options import ConvertOptions, TacsOptions
+from tracermap.pipelines.export.sidecars import sidecar_of
 from tracermap.pipelines.options.job import Request, require
 from tracermap.pipelines.results.publish import Destination
 from tracermap.pipelines.results.record import write_json
 from tracermap.pipelines.sources import open_study
-from tracermap.version import __version__
+
+_DYNAMIC_FRAMES = 8
 
 
 @dataclass(frozen=True)
@@ -43,7 +47,7 @@ def convert(request: Request[ConvertOptions]) -> Exported:
     path = _file(require(options.out, "the output (-o FILE.nii.gz)"), nifti.ENDINGS)
     with Engine(options.computing, quiet=options.writing.quiet) as engine:
         series = _in_units(open_study(options.source, options.reading), options.suv)
-        sidecar = _sidecar(series)
+        sidecar = sidecar_of(series)
 
         def write(target: Path) -> None:
             voxels = series.voxels if series.voxels.seekable else engine.stage(series.voxels)
@@ -63,7 +67,7 @@ def to_nibabel(options: ConvertOptions) -> Any:
     values = staged(series.voxels, in_memory=True).read()
     header = nifti.make_header(series.grid, len(values), (0, 0))
     return nibabel.Nifti1Image(
-        values.T if len(values) > 1 else values[0].T, header.get_best_affine(), header, _sidecar(series)
+        values.T if len(values) > 1 else values[0].T, header.get_best_affine(), header, sidecar_of(series)
     )
 
 
@@ -77,11 +81,13 @@ def tacs(request: Request[TacsOptions]) -> Exported:
         if timeline.decay is Decay.NONE and series.units != SUV:
             series = replace(series, voxels=series.corrected(), timeline=replace(timeline, decay=Decay.INJECTION))
         mask = read_mask(require(options.regions, "--regions"), series.grid)
-        sums, counts = region_sums(engine.stage(series.voxels), mask.regions)
+        voxels = engine.stage(series.voxels)
+        _tissue(series, voxels, engine).require_under(mask.regions, "--regions")
+        sums, counts = region_sums(voxels, mask.regions)
     zero = timeline.injection if timeline.injection is not None else float(series.timeline.frames()[0].min())
     with np.errstate(all="ignore"):
         table = _curve_rows(series, mask.regions, sums / counts, zero)
-    sidecar = _sidecar(series, zero)
+    sidecar = sidecar_of(series, zero)
     warnings = [*series.facts.warnings, *mask.warnings]
     if timeline.injection is None:
         sidecar["InjectionStart"] = None
@@ -95,6 +101,14 @@ def tacs(request: Request[TacsOptions]) -> Exported:
             series.files + mask.files,
         )
     return Exported(options.out, sidecar, warnings, table)
+
+
+def _tissue(series: Series, voxels: Voxels, engine: Engine) -> Tissue:
+    """Only dynamic PET is sure to show the whole body."""
+    weights, everywhere = series.timeline.frames()[1].max(axis=1), np.broadcast_to(True, series.grid.shape)
+    timed = TimedImage[Any](series.source, series.grid, voxels, [])
+    image = masked(timed, everywhere, weights, engine, gaps_allowed=True)
+    return Tissue(image, shows_body=series.modality != "NM" and len(weights) >= _DYNAMIC_FRAMES)
 
 
 def _curve_rows(series: Series, regions: list[Region], means: Array, zero: float) -> list[Row]:
@@ -118,21 +132,6 @@ def _in_units(series: Series, suv: bool) -> Series:
     voxels = scaled(series.voxels, series.to_suv() if suv else series.to_becquerel())
     timeline = replace(series.timeline, decay=Decay.INJECTION, decay_time=None) if suv else series.timeline
     return replace(series, voxels=voxels, units=SUV if suv else "Bq/mL", timeline=timeline)
-
-
-def _sidecar(series: Series, zero: float | None = None) -> Sidecar:
-    sidecar = {"Units": "g/mL" if series.units == SUV else series.units, **describe_timeline(series.timeline, zero)}
-    if (clock := blood_clock(series.sidecar, series.source)) != sidecar.get("InjectionStart", 0) and series.sidecar:
-        sidecar["BloodInjectionStart"] = clock
-    if series.modality:
-        sidecar["Modality"] = series.modality
-    if series.units == SUV:
-        sidecar["SUVType"] = "BW"
-    if series.activity:
-        sidecar |= {"InjectedRadioactivity": series.activity / 1e6, "InjectedRadioactivityUnits": "MBq"}
-    if series.weight:
-        sidecar["BodyWeight"] = series.weight
-    return sidecar | {"ConversionSoftware": "tracermap", "ConversionSoftwareVersion": __version__}
 
 
 def _file(out: str, endings: tuple[str, ...]) -> Path:

@@ -11,12 +11,14 @@ from tracermap.imaging.errors import InputError
 from tracermap.imaging.grid import Array, Grid
 from tracermap.imaging.masks import split_choice
 from tracermap.imaging.regions import Region, choose, union
-from tracermap.imaging.series import Series
+from tracermap.imaging.series import SUV, Series
 from tracermap.imaging.voxels import Gathered, Voxels, scaled
 from tracermap.kinetics.core.curves import Curves
 from tracermap.kinetics.core.frames import Frames
+from tracermap.kinetics.inputs.function import InputKind
 from tracermap.pipelines.engine.gaps import emptied, slice_totals
 from tracermap.pipelines.engine.image import MaskedImage, Segment, TimedImage, region_sums
+from tracermap.pipelines.engine.placement import Tissue
 from tracermap.pipelines.engine.sampling import draw_sample
 from tracermap.pipelines.engine.scheduler import Engine
 from tracermap.pipelines.options.groups import Masks, Source
@@ -33,16 +35,33 @@ class Outlines:
     """What the user drew, on the image's grid."""
 
     regions: list[Region]
-    mask: Array | None
+    mask_regions: list[Region]
     reference: Region | None
 
+    def mask(self, grid: Grid) -> Array | None:
+        return union(self.mask_regions, grid.shape) if self.mask_regions else None
 
-def timed_image(series: Series, limit: float | None, engine: Engine, record: Record) -> TimedImage[Frames]:
-    """The frames that are used, in Bq/mL corrected to injection. `limit` is the minute by which they end."""
+    def require_on(self, image: MaskedImage[Frames]) -> None:
+        tissue = Tissue(image, shows_body=True)
+        tissue.require_under(self.regions, "--regions")
+        tissue.require_under(self.mask_regions, "--mask")
+        tissue.require_under([self.reference] if self.reference else [], "--reference", is_reference=True)
+
+
+def stays_in_suv(series: Series, kind: InputKind) -> bool:
+    """Against a reference region only ratios count, so an SUV needs no weight or activity."""
+    return kind is InputKind.REFERENCE and series.units == SUV and None in (series.weight, series.activity)
+
+
+def timed_image(
+    series: Series, kind: InputKind, limit: float | None, engine: Engine, record: Record
+) -> TimedImage[Frames]:
+    """The frames that are used, in Bq/mL corrected to injection or in SUV. `limit` is the minute by which they end."""
     start, end = series.timeline.since_injection()
     note_series(record, series)
     kept = frames_until(limit, end.max(axis=1), series.source)
-    voxels, filled = _without_empty_parts(engine.stage(_only(series.corrected(), kept)), record)
+    corrected = series.voxels if stays_in_suv(series, kind) else series.corrected()
+    voxels, filled = _without_empty_parts(engine.stage(_only(corrected, kept)), record)
     start, end = start[kept[filled]], end[kept[filled]]
     changes = np.flatnonzero(np.abs(np.diff(np.r_[start, end], axis=1)).max(axis=0) > 1e-3) + 1
     edges = pairwise([0, *changes.tolist(), series.grid.shape[0]])
@@ -54,17 +73,17 @@ def timed_image(series: Series, limit: float | None, engine: Engine, record: Rec
 
 def read_outlines(masks: Masks, reference: Source, grid: Grid, record: Record) -> Outlines:
     regions = [] if masks.regions is None else open_mask(record, "regions", masks.regions, grid).regions
-    mask = None if masks.mask is None else union(open_mask(record, "mask", masks.mask, grid).regions, grid.shape)
+    mask = [] if masks.mask is None else open_mask(record, "mask", masks.mask, grid).regions
     return Outlines(regions, mask, None if reference is None else _reference_region(reference, regions, grid, record))
 
 
 def image_curves(
-    series: Series, image: MaskedImage[Frames], regions: list[Region], reference: Region | None
+    series: Series, kind: InputKind, image: MaskedImage[Frames], regions: list[Region], reference: Region | None
 ) -> PetCurves:
     return PetCurves(
         series.timeline,
         series.sidecar,
-        series.units or "",
+        "" if stays_in_suv(series, kind) else series.units or "",
         [region.name for region in regions],
         _region_curves(image, regions),
         draw_sample(image),

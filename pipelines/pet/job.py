@@ -4,6 +4,8 @@ from collections.abc import Mapping
 
 from tracermap.imaging.regions import Region
 from tracermap.imaging.tables.write import Row
+from tracermap.kinetics.core.curves import Curves
+from tracermap.kinetics.core.frames import Frames
 from tracermap.kinetics.inputs.function import InputKind
 from tracermap.pipelines.engine.mapping import fit_image
 from tracermap.pipelines.engine.masking import masked
@@ -11,14 +13,16 @@ from tracermap.pipelines.engine.outline import within_body
 from tracermap.pipelines.engine.scheduler import Engine
 from tracermap.pipelines.options.groups import Source
 from tracermap.pipelines.options.job import Request, require
+from tracermap.pipelines.pet.arrival import check_arrival, field_curve
 from tracermap.pipelines.pet.attention import minor_regions, organ_shares
 from tracermap.pipelines.pet.curves import PetCurves
 from tracermap.pipelines.pet.faulty_frames import image_without_faults
 from tracermap.pipelines.pet.fitting import FittedStudy, choose_input, fit_study, logan_plot
 from tracermap.pipelines.pet.goodness import fit_rows
-from tracermap.pipelines.pet.image import image_curves, read_outlines, timed_image
+from tracermap.pipelines.pet.image import image_curves, read_outlines, stays_in_suv, timed_image
 from tracermap.pipelines.pet.motion import correct_motion
 from tracermap.pipelines.pet.options import PetOptions
+from tracermap.pipelines.pet.reference_table import is_reference_table, with_reference_table
 from tracermap.pipelines.pet.rows import map_columns, region_rows
 from tracermap.pipelines.pet.stability import stability_rows
 from tracermap.pipelines.pet.table import read_table, table_among
@@ -50,13 +54,15 @@ def compute(options: PetOptions, engine: Engine, record: Record) -> PetResult:
 def _from_table(table: Source, options: PetOptions, kind: InputKind, engine: Engine, record: Record) -> PetResult:
     masks, reading = options.masks, options.reading
     refuse_for_table(mask=masks.mask, regions=masks.regions, calibration=reading.calibration, series=reading.series)
+    refuse_for_table(orientation=reading.orientation)
     check_source_options(options, None, record)
     delivery = delivery_for(options.products, None, engine)
     with_blood, drop = kind is InputKind.PLASMA, options.faulty_frames == "drop"
-    curves = read_table(
-        table, reading, options.reference, options.end, record, needs_units=with_blood, drop_faulty=drop
-    )
-    fitted = fit_study(curves, kind, options.arterial, options.method, record)
+    is_apart = is_reference_table(options.reference)
+    column = None if is_apart else options.reference
+    curves = read_table(table, reading, column, options.end, record, needs_units=with_blood, drop_faulty=drop)
+    curves = with_reference_table(curves, options, record) if is_apart else curves
+    fitted = _fit(curves, curves.sample[0], kind, options, record)
     rows = region_rows(fitted, {})
     counts = count_statuses({}, "regions", rows, record, minor_rows=minor_regions(curves, rows))
     return _result(fitted, options, kind, rows, counts, {}, None, delivery, record)
@@ -65,26 +71,40 @@ def _from_table(table: Source, options: PetOptions, kind: InputKind, engine: Eng
 def _from_image(options: PetOptions, kind: InputKind, engine: Engine, record: Record) -> PetResult:
     series = open_study(options.source, options.reading)
     check_source_options(options, series, record)
+    for name in ("activity", "weight"):
+        if stays_in_suv(series, kind) and getattr(options.reading, name) is not None:
+            record.ignore(name, "Ratios to a reference region are the same in SUV")
     delivery = delivery_for(options.products, series, engine)
-    scanned = timed_image(series, options.end, engine, record)
+    scanned = timed_image(series, kind, options.end, engine, record)
     outlines = read_outlines(options.masks, options.reference, series.grid, record)
     still, motion = correct_motion(scanned, options.motion, engine, record)
     durations = still.segments[0].timing.duration
-    image = masked(still, outlines.mask, durations, engine, gaps_allowed=False, rule=within_body)
+    image = masked(still, outlines.mask(series.grid), durations, engine, gaps_allowed=False, rule=within_body)
+    outlines.require_on(image)
     if options.faulty_frames == "drop":
         image = image_without_faults(image, series.timeline, record)
     regions = outlines.regions or [Region.of("mask", 1, image.mask), *filter(None, [outlines.reference])]
-    curves = image_curves(series, image, regions, outlines.reference)
-    fitted = fit_study(curves, kind, options.arterial, options.method, record)
+    curves = image_curves(series, kind, image, regions, outlines.reference)
+    fitted = _fit(curves, field_curve(still), kind, options, record)
     with attributed_to(series.source):
         stores = fit_image(image, fitted.voxel_model, engine)
     layers = {each.name: Map(each, image.grid, stores[each.name]) for each in (*fitted.voxel_model.outputs, STATUS)}
     rows = region_rows(fitted, map_columns(fitted, layers, regions))
     details = PetImageDetails(View.around(image.grid, image.mask), regions, outlines.reference, motion)
     shares, minor = organ_shares(image, stores["status"]), minor_regions(curves, rows)
-    minor[0] |= not outlines.regions and outlines.mask is None  # the mean of a whole head or body is no organ's curve
+    minor[0] |= (
+        not outlines.regions and not outlines.mask_regions
+    )  # the mean of a whole head or body is no organ's curve
     counts = count_statuses(layers, "regions", rows, record, organ_shares=shares, minor_rows=minor)
     return _result(fitted, options, kind, rows, counts, layers, details, delivery, record)
+
+
+def _fit(curves: PetCurves, field: Curves[Frames], kind: InputKind, options: PetOptions, record: Record) -> FittedStudy:
+    """`field` is all that was in view. A delay that is given says how late the tracer arrives there."""
+    fitted = fit_study(curves, kind, options.arterial, options.method, record)
+    if options.arterial.delay in (None, "auto"):
+        check_arrival(field, curves.timeline, fitted.input.measured if kind is InputKind.PLASMA else None)
+    return fitted
 
 
 def _result(
