@@ -1,57 +1,26 @@
 """The PET runs of a BIDS data set, each with its blood and with what preprocessing has made of it."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from tracermap.imaging.errors import InputError
-from tracermap.imaging.sidecar import entities, read_sidecars
+from tracermap.imaging.sidecar import blood_clock, read_sidecars
+from tracermap.pipelines.cohort import layout
+from tracermap.pipelines.cohort.layout import IMAGE, File, Scan
 from tracermap.pipelines.cohort.runs import BidsNaming, Run
 from tracermap.pipelines.options.declaration import declared
 from tracermap.pipelines.pet.options import PET, BloodOptions
 
-_IDENTIFYING = ("sub", "ses", "task", "acq", "trc", "rec", "run")
-_IMAGE = (".nii", ".nii.gz")
-
-
-@dataclass(frozen=True)
-class _File:
-    path: Path
-    labels: dict[str, str]
-    raw: bool
-
-    @property
-    def identity(self) -> dict[str, str]:
-        return {key: self.labels[key] for key in _IDENTIFYING if key in self.labels}
-
-    @property
-    def space(self) -> str:
-        return self.labels.get("space", "T1w" if self.path.parent.name == "anat" else "scanner")
-
-    def is_a(self, suffix: str, *endings: str) -> bool:
-        return self.path.name.endswith(tuple(f"_{suffix}{ending}" for ending in endings))
+_SINGLE_REGIONS = ("ref", "reference", "hb")
+"""The `desc` of a table with one region's curve: the reference, or one of high binding."""
 
 
 def find_runs(roots: list[Path], seg: str | None, model: str, shared: Mapping[str, Any]) -> list[Run]:
     """`roots` are the raw data set and then its derivatives, and `model` is the method's name in BIDS."""
-    for root in roots:
-        if not root.is_dir():
-            raise InputError(root, "there is no such folder. Check the path.")
-    subjects: dict[str, list[_File]] = {}
-    for root in roots:
-        for path in sorted([*root.glob("sub-*/*/sub-*"), *root.glob("sub-*/ses-*/*/sub-*")]):
-            if "sub" in (labels := entities(path)):
-                subjects.setdefault(labels["sub"], []).append(_File(path.absolute(), labels, root is roots[0]))
-    runs = []
-    for files in subjects.values():
-        # A sidecar counts too: shared data sets often keep the curves and leave out the images.
-        found = [f.identity for f in files if f.raw and f.path.parent.name == "pet" and f.is_a("pet", *_IMAGE, ".json")]
-        found += [f.identity for f in files if f.is_a("pet", *_IMAGE) or f.is_a("tacs", ".tsv")]
-        distinct = {
-            tuple(each.items()): each for each in found if not any(each.items() < other.items() for other in found)
-        }
-        runs += [_run(identity, files, seg, model, shared) for identity in distinct.values()]
+    subjects = layout.files_by_subject(roots)
+    runs = [_run(scan, files, seg, model, shared) for files in subjects for scan in layout.scans_of(files)]
     if not runs:
         raise InputError(
             roots[0], "it has no sub-*/pet/*_pet files, so it is not a BIDS data set of PET. Check the path."
@@ -67,47 +36,61 @@ def _without_blood_options(run: Run) -> Run:
     return replace(run, options={name: value for name, value in run.options.items() if name not in of_blood})
 
 
-def _run(identity: dict[str, str], files: list[_File], seg: str | None, model: str, shared: Mapping[str, Any]) -> Run:
-    name = "_".join(f"{key}-{value}" for key, value in identity.items())
-    folder = Path(*(f"{key}-{identity[key]}" for key in ("sub", "ses") if key in identity), "pet")
-    own = [file for file in files if file.identity.items() <= identity.items()]
+def _run(scan: Scan, files: list[File], seg: str | None, model: str, shared: Mapping[str, Any]) -> Run:
+    name = "_".join(f"{key}-{value}" for key, value in scan.identity.items())
+    folder = Path(*(f"{key}-{scan.identity[key]}" for key in ("sub", "ses") if key in scan.identity), "pet")
     try:
-        source, regions = _source(own, seg, name)
-        options = _options(source, regions, own, shared)
+        if scan.problem:
+            raise InputError(name, scan.problem)
+        masks = layout.masks_for(scan, files)
+        source, regions = _source(scan, masks, seg, name)
+        options = _options(scan, source, regions, files, masks, shared)
+        sidecar = read_sidecars(source.path, base=[Path(path) for path in options.get("sidecar", [])])[0]
+        injection = blood_clock(sidecar, source.path)
     except InputError as error:
         return Run(name, folder, PET, problem=str(error))
     label = f"{model}Ref" if "blood" not in options and model in ("Logan", "Patlak") else model
     space = "".join(f"_{key}-{source.labels[key]}" for key in ("space", "res") if key in source.labels)
-    return Run(name, folder, PET, options, BidsNaming(name + space, label, (regions or source).labels.get("seg")))
+    naming = BidsNaming(name + space, label, (regions or source).labels.get("seg"), shared.get("reference"), injection)
+    return Run(name, folder, PET, options, naming)
 
 
-def _options(source: _File, regions: _File | None, files: list[_File], shared: Mapping[str, Any]) -> dict[str, Any]:
-    is_image, raw = source.is_a("pet", *_IMAGE), [file for file in files if file.raw]
+def _options(
+    scan: Scan, source: File, regions: File | None, files: list[File], masks: list[File], shared: Mapping[str, Any]
+) -> dict[str, Any]:
+    is_image, wanted = source.is_a("pet", *IMAGE), str(shared.get("reference"))
     options: dict[str, Any] = {"source": [str(source.path)]}
-    if blood := [str(file.path) for file in raw if file.is_a("blood", ".tsv")]:
-        options["blood"] = blood
-    scan = next((file for file in raw if file.is_a("pet", *_IMAGE, ".json")), None)
-    if scan and not (source.raw and is_image):
-        options["sidecar"] = [str(path) for path in read_sidecars(scan.path)[1]]
-    if not is_image:
-        return {**options, **shared}
-    masks = [file for file in files if file.is_a("mask", *_IMAGE) and file.space == source.space]
-    found = {"regions": regions, "mask": _named(masks, "brain")}
-    options |= {key: str(file.path) for key, file in found.items() if file} | dict(shared)
-    reference = _named(masks, str(shared.get("reference")))
-    return options | ({"reference": str(reference.path)} if reference else {})
+    if scan.runs:
+        layout.check_combined(scan, source)
+    if blood := layout.blood_of(scan, files):
+        options["blood"] = [str(path) for path in blood]
+    if not (source.raw and is_image) and (sidecars := layout.raw_sidecars(scan, files)):
+        options["sidecar"] = [str(path) for path in sidecars]
+    if is_image:
+        masks = [file for file in masks if file.is_a("mask", *IMAGE) and file.space == source.space]
+        found = {"regions": regions, "mask": _named(masks, "brain", scan, source)}
+        options |= {key: str(file.path) for key, file in found.items() if file}
+        reference = _named(masks, wanted, scan, source)
+    else:
+        reference = _named([file for file in scan.data if _is_single_region(file)], wanted, scan, source)
+    return options | dict(shared) | ({"reference": str(reference.path)} if reference else {})
 
 
-def _source(files: list[_File], seg: str | None, name: str) -> tuple[_File, _File | None]:
+def _is_single_region(file: File) -> bool:
+    is_named = bool(file.labels.keys() & {"label", "ref"}) or file.labels.get("desc") in _SINGLE_REGIONS
+    return is_named and file.is_a("tacs", ".tsv")
+
+
+def _source(scan: Scan, masks: list[File], seg: str | None, name: str) -> tuple[File, File | None]:
     """A preprocessed image, else regional curves, else the raw image; and the segmentation that lies in its space."""
-    wanted = [file for file in files if seg is None or file.labels.get("seg") == seg]
-    segmentations = [file for file in wanted if file.is_a("dseg", *_IMAGE)]
+    wanted = [f for f in [*scan.data, *masks] if seg is None or f.labels.get("seg", f.labels.get("desc")) == seg]
+    segmentations = [file for file in wanted if file.is_a("dseg", *IMAGE)]
     segmentations = [file for file in segmentations if "seg" in file.labels] or segmentations
-    curves = [file for file in wanted if file.is_a("tacs", ".tsv") and "label" not in file.labels]
-    images = [file for file in files if file.is_a("pet", *_IMAGE)]
+    curves = [file for file in wanted if file.is_a("tacs", ".tsv") and not _is_single_region(file)]
+    images = [file for file in scan.data if file.is_a("pet", *IMAGE)]
     preprocessed = [file for file in images if not file.raw]
     if curves and not preprocessed:
-        return _only([file for file in curves if "pvc" not in file.labels] or curves, name), None
+        return _only([file for file in curves if "pvc" not in file.labels] or curves, scan, name), None
     if not images:
         raise InputError(
             name, "it has no image and no regional curves. Give their folder with --derivatives, and check --seg."
@@ -120,6 +103,7 @@ def _source(files: list[_File], seg: str | None, name: str) -> tuple[_File, _Fil
             f.labels.get("desc") != "preproc",
             "pvc" in f.labels,
             "space" in f.labels,
+            -len(f.identity),
         ),
     )
     # A segmentation of the anatomy fits only a PET image that has been registered to it.
@@ -128,19 +112,29 @@ def _source(files: list[_File], seg: str | None, name: str) -> tuple[_File, _Fil
         raise InputError(
             name, f"it has no seg-{seg} in the space of {image.path.name}. Have preprocessing write both in one space."
         )
-    return image, _only(fitting, name) if fitting else None
+    return image, _only(fitting, scan, name) if fitting else None
 
 
-def _only(files: list[_File], name: str) -> _File:
-    """The one that is most particular to the run."""
-    best = [file for file in files if len(file.identity) == max(len(each.identity) for each in files)]
+def _closeness(file: File, scan: Scan) -> tuple[bool, int]:
+    """A file that is named after the scan comes first, and then the one that is most particular to it."""
+    return file.applies_to(scan.identity), len(file.identity.items() & scan.identity.items())
+
+
+def _only(files: list[File], scan: Scan, name: str) -> File:
+    closest = max(_closeness(file, scan) for file in files)
+    best = [file for file in files if _closeness(file, scan) == closest]
     if len(best) > 1:
         raise InputError(name, f"several files fit: {', '.join(file.path.name for file in best)}. Choose with --seg.")
     return best[0]
 
 
-def _named(masks: list[_File], name: str) -> _File | None:
-    named = [
-        file for file in masks if name.lower() == file.labels.get("label", file.labels.get("desc", "brain")).lower()
-    ]
-    return max(named, key=lambda file: len(file.identity), default=None)
+def _named(files: list[File], name: str, scan: Scan, source: File) -> File | None:
+    """Of several, the one that was processed like the source."""
+
+    def title(file: File) -> str:
+        return next((file.labels[key] for key in ("label", "ref", "desc") if key in file.labels), "brain")
+
+    def likeness(file: File) -> tuple[Any, ...]:
+        return _closeness(file, scan), *(file.labels.get(key) == source.labels.get(key) for key in ("pvc", "seg"))
+
+    return max((file for file in files if title(file).lower() == name.lower()), key=likeness, default=None)

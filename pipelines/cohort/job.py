@@ -1,7 +1,7 @@
 """`bids`: run each member of a cohort that is not finished yet, or gather their results."""
 
 import zipfile
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -12,6 +12,7 @@ from typing import Any
 from tracermap.imaging.errors import InputError
 from tracermap.imaging.sidecar import read_json
 from tracermap.imaging.tables.sheet import is_table
+from tracermap.imaging.text import read_text
 from tracermap.pipelines.cohort import bids, manifest
 from tracermap.pipelines.cohort.group import Group, gather
 from tracermap.pipelines.cohort.options import BIDS, BidsOptions
@@ -28,7 +29,9 @@ from tracermap.pipelines.tia.options import TIA
 from tracermap.version import __version__
 
 _OF_THE_COHORT = {"dataset", "out", "level", "participant_label", "derivatives", "seg", "config", "scheduler"}
-_DESCRIPTION = "dataset_description.json"
+_DESCRIPTION, _IGNORED = "dataset_description.json", ".bidsignore"
+_DRAFTS = ("# The model entity and its suffixes are those of BEP023, the draft for PET derivatives.", "*_model-*")
+_THERAPY = ("# BIDS has no names for SPECT or dosimetry.", "/sub-*")
 
 
 @dataclass(frozen=True)
@@ -69,12 +72,16 @@ def run(request: Request[BidsOptions]) -> Cohort | Group:
     runs = _chosen(_find_runs(roots, options.seg, shared), options.participant_label, roots[0])
     _check_place(out, roots)
     if options.level == "group":
-        return gather(runs, out, options.method, Record.of(request), with_report=not options.products.no_report)
+        group = gather(runs, out, options.method, Record.of(request), with_report=not options.products.no_report)
+        _ignore(out, ["/group.tsv", "/group.json", "/group.html"])
+        return group
     tasks = [partial(_attempt, each, out) for each in runs]
     with Engine(options.computing, quiet=options.writing.quiet) as engine:
         _describe(out)
+        _ignore(out, _THERAPY if runs[0].job is TIA else _DRAFTS)
         # On one machine each run has all the cores and memory in turn. A cluster takes one run per thread.
         outcomes = list(engine.map(tasks, "Runs")) if engine.client else [task() for task in tasks]
+    _ignore(out, ["/superseded"] * (out / "superseded").exists())
     return Cohort(str(options.out), outcomes)
 
 
@@ -112,6 +119,14 @@ def _describe(out: Path) -> None:
         description = {"Name": "tracermap", "BIDSVersion": "1.10.0", "DatasetType": "derivative"}
         with whole_file(out / _DESCRIPTION) as staged:
             write_json(staged, description | {"GeneratedBy": [{"Name": "tracermap", "Version": __version__}]})
+
+
+def _ignore(out: Path, lines: Sequence[str]) -> None:
+    """Add to what the BIDS validator passes over. The user's own lines stay."""
+    present = read_text(out / _IGNORED).splitlines() if (out / _IGNORED).is_file() else []
+    if missing := [line for line in lines if line not in present]:
+        with whole_file(out / _IGNORED) as staged:
+            staged.write_text("".join(f"{line}\n" for line in [*present, *missing]), "utf-8")
 
 
 def _attempt(member: Run, out: Path) -> Outcome:

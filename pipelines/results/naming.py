@@ -1,8 +1,9 @@
 """What a result's files are called."""
 
+from pathlib import Path
 from typing import Any
 
-from tracermap.imaging.tables.write import Row
+from tracermap.imaging.tables.write import Row, write_rows
 from tracermap.pipelines.results.publish import RECORD
 from tracermap.pipelines.results.record import Record
 
@@ -17,6 +18,10 @@ class Naming:
 
     def table(self, rows: list[Row]) -> list[Row]:
         return rows
+
+    def write_table(self, folder: Path, name: str, rows: list[Row]) -> None:
+        """One of a result's further tables."""
+        write_rows(folder / self.name(f"{name}.tsv"), rows)
 
     def sidecar(self, record: Record) -> dict[str, Any]:
         """What the sidecars of all maps and of the table share."""
