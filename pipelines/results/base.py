@@ -141,7 +141,7 @@ class Result:
             if shared:
                 write_json(table.with_suffix(".json"), shared)
             for name, rows in self.tables.items():
-                write_rows(folder / naming.name(f"{name}.tsv"), record.redact(rows))
+                naming.write_table(folder, name, record.redact(rows))
             (folder / naming.name("settings.toml")).write_text(record.settings_text(), "utf-8")
             with np.errstate(all="ignore"):
                 anonymous = self._anonymous()
