@@ -6,11 +6,13 @@ from pathlib import Path
 import numpy as np
 
 from tracermap.dosimetry.time_activity.study import Schedule
+from tracermap.imaging.regions import Region
 from tracermap.imaging.voxels import Scaled
 from tracermap.pipelines.contours import read_fitting_mask
 from tracermap.pipelines.engine.image import Segment, TimedImage
 from tracermap.pipelines.engine.mapping import fit_image
 from tracermap.pipelines.engine.masking import masked
+from tracermap.pipelines.engine.placement import Tissue
 from tracermap.pipelines.engine.sampling import draw_sample
 from tracermap.pipelines.engine.scheduler import Engine
 from tracermap.pipelines.options.groups import Source
@@ -49,6 +51,9 @@ def from_scans(options: TiaOptions, engine: Engine, record: Record) -> TiaResult
     hours, totals = np.array([(scan.hours, scan.fraction) for scan in scans]).T
     timed = TimedImage(first.source, grid, stack, [Segment(slice(0, grid.shape[0]), Schedule(hours))])
     image = masked(timed, mask, 1 / np.maximum(totals, 1e-3 * totals.max() + 1e-30), engine, gaps_allowed=True)
+    tissue = Tissue(image, shows_body=False)
+    tissue.require_under(drawn, "--regions")
+    tissue.require_under([] if mask is None else [Region.of("mask", 1, mask)], "--mask")
     model = prepare_model(draw_sample(image), first.timeline, options.method, options.model, options.prior, record)
     with attributed_to(first.source):
         stores = fit_image(image, model, engine)

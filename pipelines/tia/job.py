@@ -27,7 +27,7 @@ def compute(options: TiaOptions, engine: Engine, record: Record) -> TiaResult:
 def _from_table(table: Source, options: TiaOptions, engine: Engine, record: Record) -> TiaResult:
     contours, reading = options.contours, options.reading
     refuse_for_table(mask=contours.mask, regions=contours.regions or None, ct=options.registration.ct or None)
-    refuse_for_table(calibration=reading.calibration, series=reading.series)
+    refuse_for_table(calibration=reading.calibration, series=reading.series, orientation=reading.orientation)
     delivery = delivery_for(options.products, None, engine)
     curves, timeline = read_table(table, reading, options.table, record)
     sample = [group for _, group in by_schedule(curves)]
