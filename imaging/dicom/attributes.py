@@ -149,6 +149,10 @@ def private(dataset: Dataset, tag: int, creator: str) -> Any:
         return None if found is None else found.value
 
 
+def private_text(dataset: Dataset, tag: int, creator: str) -> str:
+    return _unpadded(private(dataset, tag, creator))
+
+
 def private_number(value: Any) -> float | None:
     return as_number(_unpadded(value))
 

@@ -6,10 +6,23 @@ from typing import Any
 
 from pydicom import Dataset
 
-from tracermap.imaging.dicom.attributes import DamagedAttributeError, first_item, number, private, text, words
+from tracermap.imaging.dates import time_of_day_apart
+from tracermap.imaging.dicom.attributes import (
+    DamagedAttributeError,
+    first_item,
+    moment,
+    number,
+    private,
+    private_text,
+    text,
+    words,
+)
 
 _GE = "GEMS_PETD_01"
 _GE_ITERATIONS, _GE_SUBSETS, _GE_IS_FILTERED, _GE_FILTER_MM = 0x000910B2, 0x000910B3, 0x000910BA, 0x000910BB
+_GE_TRACER = 0x00091036
+_BOLUS_S = 120
+"""A later stop time is no proof of an infusion: it may be when the empty syringe was measured."""
 _GAUSSIAN = re.compile(r"(?:gauss(?:ian)?|XYZG)[ ,=]*(\d+(?:\.\d+)?)", re.IGNORECASE)
 """As Siemens writes it: XYZ Gauss5.00, XYZG=7.00 or Gauss,0.00mm."""
 
@@ -37,9 +50,11 @@ def _scanner(dataset: Dataset) -> dict[str, Any]:
 def _tracer(dataset: Dataset) -> dict[str, Any]:
     drug = first_item(dataset, "RadiopharmaceuticalInformationSequence")
     coded = text(first_item(drug, "RadiopharmaceuticalCodeSequence"), "CodeMeaning")
+    start, stop = (moment("", text(drug, f"Radiopharmaceutical{end}Time")) for end in ("Start", "Stop"))
     molar = number(drug, "RadiopharmaceuticalSpecificActivity")  # in spite of its name, per amount and not per mass
     return {
-        "TracerName": text(drug, "Radiopharmaceutical").strip() or coded,
+        "TracerName": text(drug, "Radiopharmaceutical").strip() or coded or private_text(dataset, _GE_TRACER, _GE),
+        "ModeOfAdministration": "bolus" if start and stop and 0 <= time_of_day_apart(stop, start) <= _BOLUS_S else "",
         "MolarActivity": molar,
         "MolarActivityUnits": "Bq/umol" if molar else "",
     }
@@ -72,6 +87,8 @@ def _filter(dataset: Dataset) -> dict[str, Any]:
         size = float(gaussian[1])
     elif is_filtered is not None:
         size = is_filtered and (_ge(dataset, _GE_FILTER_MM) or 0)
+    elif "\\" in kernel:  # a list of the reconstruction's settings
+        return {}
     else:
         return {"ReconFilterType": "none" if re.search(r"all.?pass|^none$", kernel, re.IGNORECASE) else kernel}
     return {"ReconFilterType": "Gaussian" if size else "none", "ReconFilterSize": size}

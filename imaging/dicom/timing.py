@@ -150,7 +150,7 @@ def _injection(scan: _Scan, drug: Dataset, start: Array | None) -> Fact[float]:
         and clock
         and all(abs(time_of_day_apart(clock, each)) > _ROUNDING_S for each in (dated, scan.local(dated)))
     ):
-        return Fact(None, origin, f"{origin} and {_START_TIME} give different injection times")
+        return Fact(None, origin, f"{origin} gives another injection time than {_START_TIME}")
     if dated is None or scan.zero.year == 1:
         written = scan.local(dated) if dated else clock
         assert written is not None

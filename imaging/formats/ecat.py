@@ -5,6 +5,7 @@ feet: nibabel, dcm2niix and PET2BIDS agree on that. The last two read a file wit
 other positions they contradict each other, so the user is asked.
 """
 
+import re
 from dataclasses import replace
 from datetime import datetime, timedelta
 from pathlib import Path
@@ -87,11 +88,12 @@ def read_ecat(path: Path) -> Series:
 
 def _protocol(header: Any, frame: Any) -> dict[str, Any]:
     model, corrections = int(header["system_type"]), int(frame["corrections_applied"])
+    method = re.search(r"\b(OP-?)?(OSEM|MLEM|FBP)(-?[23]D)?", _text(frame["annotation"]), re.IGNORECASE)  # free text
     found = {
         "Manufacturer": model and "Siemens",
         "ManufacturersModelName": model and ("HRRT" if model == _HRRT else f"ECAT {model}"),
         "AcquisitionMode": _MODES.get(int(header["acquisition_type"])),
-        "ReconMethodName": _text(frame["annotation"]),
+        "ReconMethodName": method and method[0],
         "AttenuationCorrection": next((name for bit, name in _ATTENUATION.items() if corrections & bit), None),
     }
     return {key: value for key, value in found.items() if value}

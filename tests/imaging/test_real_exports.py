@@ -48,6 +48,8 @@ def test_hoffman_frame_times(export, cli, tmp_path):
     cli("convert", export("ge-d690-dyn-hoffman") / "image", "-o", tmp_path / "a.nii.gz")
     sidecar = json.loads((tmp_path / "a.json").read_text())
     assert (sidecar["FrameTimesStart"], sidecar["FrameDuration"]) == ([0, 300], [300, 300])
+    assert (sidecar["ReconMethodParameterValues"], sidecar["ModeOfAdministration"]) == ([4, 16], "bolus")
+    assert sidecar["AttenuationCorrection"].startswith("measured")
 
 
 @pytest.mark.parametrize(

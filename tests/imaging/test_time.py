@@ -61,7 +61,7 @@ SOUND = {
 UNSOUND = {
     "date alone": (lambda: injected("20240301+0100", RadiopharmaceuticalStartTime=None), "no time of day"),
     "midnight": (lambda: injected("20240301000000", RadiopharmaceuticalStartTime=None), "00:00:00"),
-    "two injection times": (lambda: injected("20240301094000"), "different injection times"),
+    "two injection times": (lambda: injected("20240301094000"), "another injection time"),
     "injection dated a day early": (lambda: injected("20240229100000"), "24.0 h before"),
     "private time against two public ones": (lambda: ge("20240301095600"), "0009,100D"),
     "NONE with factors": (lambda: with_decay_factors(changed(classic(), DecayCorrection="NONE")), "DecayFactor"),
