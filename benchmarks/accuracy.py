@@ -1,6 +1,7 @@
 """Errors on phantoms and, with TRACERMAP_DATA set, on real scans: python -m benchmarks.accuracy"""
 
 import os
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -56,18 +57,21 @@ def pet_rows():
 def spect_rows():
     for name, settings in TORSOS.items():
         torsos = [phantoms.torso(seed=seed, **settings) for seed in SEEDS]
-        for method in ("ml", "uptake", "trapezoid"):
-            scores = [
-                studies.score(torso, tracermap.tia(**studies.scans(torso), method=method), "tiac") for torso in torsos
-            ]
-            yield {"study": name, "method": method, **mean(scores)}
+        for method, agent in (("ml", name.partition(",")[0]), ("ml", None), ("uptake", None), ("trapezoid", None)):
+            results = (tracermap.tia(**studies.scans(torso), method=method, agent=agent) for torso in torsos)
+            scores = [studies.score(torso, result, "tiac") for torso, result in zip(torsos, results, strict=True)]
+            yield {"study": name, "method": f"{method}, with the agent" if agent else method, **mean(scores)}
 
 
 def probe_rows():
-    for points, floor in ((4, 0), (6, 0), (20, 0), (6, 0.002)):
+    for agent, (points, floor) in product(("nai", "unknown"), ((4, 0), (6, 0), (20, 0), (6, 0.002))):
         made = [studies.probe_study(points, 2000, seed, floor) for seed in SEEDS]
-        scores = [studies.score_probes(tracermap.tia(sheet, nuclide="I-131").table, *truth) for sheet, *truth in made]
-        yield {"points": points, "background": floor, **mean(scores), "worst": max(score["worst"] for score in scores)}
+        scores = [
+            studies.score_probes(tracermap.tia(sheet, nuclide="I-131", agent=agent).table, *truth)
+            for sheet, *truth in made
+        ]
+        worst = max(score["worst"] for score in scores)
+        yield {"agent": agent, "points": points, "background": floor, **mean(scores), "worst": worst}
 
 
 def real_rows(data):

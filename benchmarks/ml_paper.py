@@ -12,7 +12,7 @@ from tests import studies
 from tracermap.dosimetry.time_activity import ml_paper
 
 POINTS = (4, 5, 6, 8, 10, 12, 14, 16, 18, 20)
-METHODS = {"ml": {"method": "ml"}, "ml-paper": {"method": "ml-paper"}} | {
+METHODS = {"ml": {"method": "ml", "agent": "nai"}, "ml-paper": {"method": "ml-paper"}} | {
     f"{method}, {'un' * unweighted}weighted": {"method": method, "unweighted": unweighted}
     for method in ("aicc", "f-test")
     for unweighted in (True, False)

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from tracermap.dosimetry.registry import THERAPY_MODELS
-from tracermap.dosimetry.time_activity.built_in import built_in_settings, priors_from
+from tracermap.dosimetry.time_activity import agents
 from tracermap.dosimetry.time_activity.regional import fit_regions
 from tracermap.dosimetry.time_activity.study import Arrays, Kind, Schedule, TherapyModel, TherapyStudy
 from tracermap.kinetics.core.contract import Fit, option_values
@@ -71,7 +71,8 @@ def fit(
     method: str | type[TherapyModel] = "ml",
     *,
     kind: Kind | str = Kind.ORGAN,
-    prior: str | Mapping[str, Any] = "broad",
+    prior: str | Mapping[str, Any] | None = None,
+    agent: str | None = None,
     **options: Any,
 ) -> TherapyFit:
     """Integrate time-activity curves from injection on.
@@ -87,10 +88,13 @@ def fit(
         The nuclide's physical half-life in hours.
     method : str or subclass of TherapyModel
         Any method of ``tracermap tia``, or a model of your own.
-    kind : {"organ", "whole-body", "relative"}
+    kind : {"organ", "whole-body", "relative", "blood"}
         What the curves are of.
-    prior : {"broad", "I-131", "Lu-177", "Y-90"} or dict
-        The curves that ``"ml"`` expects: a built-in prior, or the content of a prior's file.
+    prior : str or dict, optional
+        The curves that ``"ml"`` expects: a nuclide such as ``"Lu-177"``, to weigh all its agents, or the content of a
+        prior's file. The default is ``"broad"``, or the agent's prior.
+    agent : str, optional
+        Such as ``"dotatate"``, ``"nai"`` or ``"Pluvicto"``. It is checked against a nuclide that `prior` names.
     **options
         The method's options, such as ``unweighted=True``.
 
@@ -112,19 +116,24 @@ def fit(
         raise ModelError("there must be readings, none before the injection, and a positive half-life. Check them.")
     order = np.argsort(times, kind="stable")
     curves = Curves(values.reshape(len(times), -1)[order], Schedule(times[order], Kind(kind)))
-    study = TherapyStudy([curves], np.log(2) / half_life_h, priors_from(_prior_settings(prior)), _remembered)
+    priors = agents.priors_from(_prior_settings(prior, agent))
+    study = TherapyStudy([curves], np.log(2) / half_life_h, priors, _remembered)
     with np.errstate(all="ignore"):  # a curve that fails gets a status, not a warning
         model = model_class(study, **option_values(model_class, options))
         return TherapyFit(model, curves, fit_regions(model, curves))
 
 
-def _prior_settings(prior: str | Mapping[str, Any]) -> Mapping[str, Mapping[str, Any]]:
-    if not isinstance(prior, str):
+def _prior_settings(prior: str | Mapping[str, Any] | None, agent: str | None) -> agents.PriorSettings:
+    if isinstance(prior, Mapping):
+        if agent is not None:
+            raise ModelError("an agent stands for a built-in prior. Give either an agent or a prior of your own.")
         return {"organ": prior, "whole-body": prior}
-    settings = built_in_settings(prior)
-    if prior != "broad" and settings == built_in_settings(None):
-        raise ModelError(f"there is no built-in prior {prior!r}. Use broad, I-131, Lu-177 or Y-90, or give your own.")
-    return settings
+    nuclide = None if prior in (None, "broad") else agents.nuclide_named(str(prior))
+    if prior not in (None, "broad") and nuclide is None:
+        raise ModelError(
+            f"there is no built-in prior {prior!r}. Use broad or a nuclide such as Lu-177, or name an agent."
+        )
+    return agents.built_in_settings(agents.agent_shares(agents.agent_given(agent or agents.UNKNOWN), nuclide))
 
 
 def _remembered(recipe: dict[str, Any], train: Callable[[], Arrays]) -> Arrays:

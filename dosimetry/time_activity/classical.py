@@ -6,9 +6,9 @@ import numpy as np
 from scipy.special import fdtrc
 
 from tracermap.dosimetry.registry import UNWEIGHTED
-from tracermap.dosimetry.time_activity.exponentials import CurveClass
+from tracermap.dosimetry.time_activity.exponentials import FITTED_CLASSES, CurveClass
 from tracermap.dosimetry.time_activity.fits import CurveFit, fit_classes
-from tracermap.dosimetry.time_activity.study import Kind, Schedule, TherapyModel, TherapyStudy
+from tracermap.dosimetry.time_activity.study import Schedule, TherapyModel, TherapyStudy
 from tracermap.kinetics.core.contract import Fit
 from tracermap.kinetics.core.curves import Array, Curves, VoxelCurves
 from tracermap.kinetics.core.status import Status
@@ -22,6 +22,7 @@ class Mono(TherapyModel):
     citation = "Siegel JA et al. MIRD Pamphlet No. 16. J Nucl Med 1999;40:37S-61S."
     curve_class: ClassVar[CurveClass] = CurveClass.MONO
     fewest_readings = 2
+    uses_priors = False
     options = (UNWEIGHTED,)
 
     def __init__(self, study: TherapyStudy, *, unweighted: bool = False) -> None:
@@ -77,9 +78,9 @@ class Aicc(Mono):
         count = len(curves.values)
         classes = [
             c
-            for c in CurveClass
+            for c in FITTED_CLASSES
             if c.parameters <= min(count - self.spare_points, curves.timing.distinct)
-            and (c is not CurveClass.UPTAKE or curves.timing.kind is Kind.ORGAN)
+            and (c is not CurveClass.UPTAKE or not curves.timing.kind.is_whole_body)
         ]
         fits = self.fit_each(classes, curves, counting)
         # Below the rounding of the solver, residuals say nothing, and the simpler curve should win.

@@ -2,14 +2,18 @@
 
 import numpy as np
 
-from tracermap.dosimetry.time_activity.exponentials import LN2
+from tracermap.dosimetry.time_activity.exponentials import LN2, Exponentials
+from tracermap.dosimetry.time_activity.ml_curves import SD_PER_MEAN_DEVIATION, CurvePredictor
 from tracermap.dosimetry.time_activity.study import EXTRAPOLATED, TIAC, Kind, Schedule, TherapyModel, TherapyStudy
 from tracermap.kinetics.core.contract import Fit
-from tracermap.kinetics.core.curves import Array, Curves
+from tracermap.kinetics.core.curves import Array, Curves, VoxelCurves, voxel_patches
 from tracermap.kinetics.core.errors import ModelError
 from tracermap.kinetics.core.status import Status
 
-_BEST_SINGLE_SCAN, _EARLIEST_SINGLE_SCAN = 96.0, 20.0
+_BEST_SINGLE_SCAN = 96.0
+_VALID_HALF_LIVES = (0.75, 2.5)
+"""Hänscheid's formula is within 10% for a reading so many effective half-lives after the injection."""
+_LEAST_CHANCE_VALID = 1 / 3
 
 
 def _merged(curves: Curves[Schedule]) -> tuple[Array, Array]:
@@ -26,11 +30,12 @@ class Trapezoid(TherapyModel):
     )
     citation = "Siegel JA et al. MIRD Pamphlet No. 16. J Nucl Med 1999;40:37S-61S."
     fewest_readings = 2
+    uses_priors = False
     outputs = (TIAC, EXTRAPOLATED)
 
     def fit_complete(self, curves: Curves[Schedule]) -> Fit:
         hours, readings = _merged(curves)
-        at_injection = {Kind.ORGAN: 0.0, Kind.WHOLE_BODY: 1.0, Kind.RELATIVE: 1.0}[curves.timing.kind]
+        at_injection = {Kind.ORGAN: 0.0, Kind.BLOOD: readings[0]}.get(curves.timing.kind, 1.0)
         measured = hours[0] * (at_injection + readings[0]) / 2 + np.trapezoid(readings, hours, axis=0)
         falling = (readings[-2] > 0) & (readings[-1] > 0)
         rate = np.log(np.where(falling, readings[-2], 1) / np.where(falling, readings[-1], 1)) / (hours[-1] - hours[-2])
@@ -44,20 +49,53 @@ class Hanscheid(TherapyModel):
     title = "Hänscheid's single scan"
     summary = (
         "The reading nearest to 96 h was multiplied by 2t/ln 2, which is within 10% for mono-exponential curves whose "
-        "effective half-life is 0.4 to 1.33 times t."
+        "effective half-life is 0.4 to 1.33 times t; where that was unlikely, there is no value."
     )
     citation = "Hänscheid H, Lapa C, Buck AK, Lassmann M, Werner RA. J Nucl Med 2018;59:75-81."
     outputs = (TIAC,)
 
     def __init__(self, study: TherapyStudy) -> None:
         super().__init__(study)
-        if (latest := max(curves.timing.hours[-1] for curves in study.sample)) < _EARLIEST_SINGLE_SCAN:
+        self.predictor = CurvePredictor(study)
+        # One voxel is too noisy to tell its own half-life, so the prior alone judges the time of a scan.
+        unjudged = voxel_patches(study.sample) or (study.sample if self._has_one_time_each() else [])
+        if unjudged and not any(self._is_valid_for_prior(curves.timing) for curves in unjudged):
+            hour = _chosen_hour(unjudged[0].timing)
+            low, high = (hour / ratio for ratio in reversed(_VALID_HALF_LIVES))
             raise ModelError(
-                f"the last reading, at {latest:.1f} h, is too early for Hänscheid's method. Use ml.", "method"
+                f"a reading at {hour:.1f} h is too early or too late for Hänscheid's method, which would need an "
+                f"effective half-life of {low:.0f} to {high:.0f} h. Use the default, ml.",
+                "method",
             )
 
     def fit_complete(self, curves: Curves[Schedule]) -> Fit:
-        hours, readings = _merged(curves)
-        nearest = np.argmin(np.abs(np.log((hours + 1e-9) / _BEST_SINGLE_SCAN)))
-        fit = Fit.of({"tiac": readings[nearest] * 2 * hours[nearest] / LN2})
-        return fit.flag(np.full(len(fit.status), hours[nearest] < _EARLIEST_SINGLE_SCAN), Status.TOO_FEW_POINTS)
+        """The deviation is the formula's error on the curves that the prior and all the readings allow."""
+        tiac, plausible = _single_reading(curves), self.predictor.plausible_curves(curves.timing, curves.values)[0]
+        deviation = SD_PER_MEAN_DEVIATION * np.mean(np.abs(plausible.integral() - tiac), axis=0)
+        fit = Fit.of({"tiac": tiac, "tiac_sd": deviation})
+        return fit.flag(~_is_valid(plausible, curves.timing) & (tiac > 0), Status.OUTSIDE_VALID_TIMES)
+
+    def fit_complete_voxels(self, voxels: VoxelCurves[Schedule]) -> Fit:
+        is_invalid = np.full(voxels.count, not self._is_valid_for_prior(voxels.timing))
+        return Fit.of({"tiac": _single_reading(voxels)}).flag(is_invalid, Status.OUTSIDE_VALID_TIMES)
+
+    def _has_one_time_each(self) -> bool:
+        return all(curves.timing.distinct == 1 and not curves.timing.kind.is_whole_body for curves in self.study.sample)
+
+    def _is_valid_for_prior(self, schedule: Schedule) -> bool:
+        alone = Schedule(np.array([_chosen_hour(schedule)]), schedule.kind)
+        return bool(_is_valid(self.predictor.plausible_curves(alone, np.ones((1, 1)))[0], alone)[0])
+
+
+def _chosen_hour(schedule: Schedule) -> float:
+    return float(schedule.hours[np.argmin(np.abs(np.log((schedule.hours + 1e-9) / _BEST_SINGLE_SCAN)))])
+
+
+def _single_reading(curves: Curves[Schedule]) -> Array:
+    hour = _chosen_hour(curves.timing)
+    return np.asarray(curves.values[curves.timing.hours == hour].mean(axis=0, dtype=float) * 2 * hour / LN2)
+
+
+def _is_valid(plausible: Exponentials, schedule: Schedule) -> Array:
+    half_lives, (fewest, most) = _chosen_hour(schedule) * plausible.rate / LN2, _VALID_HALF_LIVES
+    return np.asarray(np.mean((half_lives >= fewest) & (half_lives <= most), axis=0) >= _LEAST_CHANCE_VALID)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tracermap.dosimetry.time_activity.exponentials import CurveClass, Exponentials
+from tracermap.dosimetry.time_activity.exponentials import FITTED_CLASSES, CurveClass, Exponentials
 from tracermap.kinetics.core.curves import Array
 from tracermap.kinetics.core.separable import Form, rate_grid, solve
 
@@ -48,7 +48,7 @@ def fit_class(curve_class: CurveClass, hours: Array, readings: Array, weights: A
         solution = solution.or_else(solve(Form.SINGLE, rates, bases, readings, weights))
     (rate, early_rate), (amplitude, early) = solution.rates, solution.amplitudes
     possible = rate <= fastest * 1.0001
-    curves = Exponentials(np.where(possible, amplitude, np.nan), rate, early, early_rate)
+    curves = Exponentials.of_two(np.where(possible, amplitude, np.nan), rate, early, early_rate)
     return CurveFit(curves, np.where(possible, solution.rss, np.inf), solution.at_bound[0])
 
 
@@ -77,6 +77,6 @@ def best_by(fits: list[CurveFit], penalties: list[float]) -> CurveFit:
 
 def best_known_noise(hours: Array, readings: Array, decay_rate: float, noise: float, *, counting: bool) -> CurveFit:
     """The class of least AIC at a known noise level, which unlike AICc works down to as many points as parameters."""
-    classes = [c for c in CurveClass if c is CurveClass.MONO or c.parameters <= len(np.unique(hours))]
+    classes = [c for c in FITTED_CLASSES if c is CurveClass.MONO or c.parameters <= len(np.unique(hours))]
     fits = fit_classes(classes, hours, readings, decay_rate, weighted=True, counting=counting)
     return best_by(list(fits.values()), [2 * c.parameters * noise**2 for c in classes])

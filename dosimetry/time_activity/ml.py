@@ -1,13 +1,13 @@
 """ML1+ML2 for real studies: ML1 picks the class of curve and ML2 its parameters, after training on the schedule."""
 
-from functools import partial
+from dataclasses import replace
 
 import numpy as np
 from scipy.special import chdtri
 
-from tracermap.dosimetry.time_activity import ml_curves
-from tracermap.dosimetry.time_activity.fits import best_known_noise, relative_variance
-from tracermap.dosimetry.time_activity.ml_training import FOR_CURVES, FOR_VOXELS, Prototypes, Size
+from tracermap.dosimetry.time_activity.exponentials import Exponentials
+from tracermap.dosimetry.time_activity.fits import best_known_noise
+from tracermap.dosimetry.time_activity.ml_curves import CurvePredictor
 from tracermap.dosimetry.time_activity.ml_voxels import VoxelPredictor
 from tracermap.dosimetry.time_activity.study import (
     CLASS,
@@ -21,41 +21,32 @@ from tracermap.dosimetry.time_activity.study import (
 from tracermap.kinetics.core.contract import Fit, Setting
 from tracermap.kinetics.core.curves import Array, Curves, VoxelCurves, voxel_patches
 from tracermap.kinetics.core.status import Status
-from tracermap.kinetics.core.uncertainty import propagate
 
 _VOXEL_MISFIT = 25.0
-_CLEARLY_BETTER = 12.0
-"""The fall in chi-square at which a free fit overrules the prior."""
 _EXTRAPOLATION_SD = 0.3
 """The relative error of what a free fit puts beyond the last scan."""
+_RARE_MISFIT = 0.002
+"""How often the usual noise gives a chi-square that counts as a poor fit."""
 
 
 class Learned(TherapyModel):
     title = "ML1+ML2"
     summary = (
-        "A classifier (ML1) chose a mono-exponential, bi-exponential or uptake curve and a regressor (ML2) gave its "
-        "parameters, both trained on curves simulated for the study's schedule; in images the noise and the mix of "
-        "curves were estimated from the scans, with edge-aware help from neighbouring voxels."
+        "A classifier (ML1) chose a curve of one to three phases or of uptake, and a regressor (ML2) gave its "
+        "parameters, both trained on curves simulated for the study's schedule from a prior with wide tails; in images "
+        "the noise was estimated from the scans, with edge-aware help from neighbouring voxels."
     )
     citation = ML_PAPER
     outputs = (TIAC, TIAC.sd, CLASS, EXTRAPOLATED)
 
     def __init__(self, study: TherapyStudy) -> None:
         super().__init__(study)
+        self.curves, self.voxels = CurvePredictor(study), None
+        if patches := voxel_patches(study.sample):
+            self.voxels = VoxelPredictor.learn(self.curves, patches)
+            self.halo = self.voxels.reach
         priors = ", ".join(sorted({study.priors[curves.timing.kind].name for curves in study.sample}))
-        patches = voxel_patches(study.sample)
-        self.voxels = VoxelPredictor.learn(self._trained(patches[0].timing, FOR_VOXELS), patches) if patches else None
-        self.halo = self.voxels.pooling.reach if self.voxels else 0
-        of_images = {"model_error": Setting(round(2 * self.voxels.mismatch, 3))} if self.voxels else {}
-        self.settings = {"prior_used": Setting(priors, origin="read"), **of_images}
-        if "microspheres" in priors and min(curves.timing.distinct for curves in study.sample) == 1:
-            self.warnings = (
-                "With one reading, Y-90 was taken to stay in place, as microspheres do. Another agent needs its prior.",
-            )
-
-    def _trained(self, schedule: Schedule, size: Size) -> Prototypes:
-        study = self.study
-        return Prototypes.trained(study.cache, study.priors[schedule.kind], study.decay_rate, schedule.hours, size)
+        self.settings = {"prior_used": Setting(priors, origin="read")}
 
     def fit_complete_voxels(self, voxels: VoxelCurves[Schedule]) -> Fit:
         assert self.voxels is not None
@@ -71,47 +62,49 @@ class Learned(TherapyModel):
         return Fit.of(values).flag(outside, Status.OUTSIDE_PRIOR)
 
     def fit_complete(self, curves: Curves[Schedule]) -> Fit:
-        schedule, count = curves.timing, len(curves.values)
-        prototypes, noise = self._trained(schedule, FOR_CURVES), self.study.priors[schedule.kind].noise
-        predict = partial(ml_curves.predict, prototypes, noise, decay_rate=self.study.decay_rate)
-        prediction = predict(schedule, curves.values)
-        values = prediction.curves.values(schedule.hours[-1])
-        values |= {"tiac_sd": values["tiac"] * prediction.relative_sd, "model_probability": prediction.probability}
-        outside = np.zeros(len(prediction.misfit), bool)
-        usual = chdtri(max(count - 2, 1), 0.002)
-        too_slow = self._slower_than_decay(curves, noise)
-        for index in np.flatnonzero((too_slow | (prediction.misfit > usual)) & (curves.values.max(axis=0) > 0)):
-            if schedule.distinct < 2:
-                break
-            curve, misfit = curves.values[:, [index]], prediction.misfit[index]
-            kept = np.ones(count, bool)
-            if count > 4 and misfit > 2.5 * usual:
-                # One wild reading shows as a curve that fits the prior once that reading is left out.
-                trials = [np.arange(count) != dropped for dropped in range(count)]
-                without = [predict(Schedule(schedule.hours[k], schedule.kind), curve[k]).misfit[0] for k in trials]
-                kept = trials[np.argmin(without)] if min(without) < min(usual, misfit / 5) else kept
-            found, residual = self._weighted_fit(schedule.hours, curve, kept, noise)
-            # A free fit that explains the readings no better has only fewer restraints to offer.
-            if too_slow[index] or misfit > max(
-                residual + _CLEARLY_BETTER, (2 if misfit > 2.5 * usual else 4) * residual
-            ):
-                outside[index] = True
-                for name, value in values.items():
-                    value[index] = found.get(name, [np.nan])[0]
-        return Fit.of(values).flag(outside, Status.OUTSIDE_PRIOR).flag(prediction.misfit > usual, Status.POOR_FIT)
+        schedule, usual = curves.timing, _usual_misfit(curves.timing)
+        values, unusual, misfit = self._estimates(schedule, curves.values, schedule.hours[-1])
+        for index in np.flatnonzero(misfit > 2.5 * usual):
+            if tamed := self._without_wild_reading(schedule, curves.values[:, index], misfit[index]):
+                found, unusual[index] = self._estimates(*tamed, schedule.hours[-1])[0], True
+                for name in values.keys() | found.keys():
+                    values.setdefault(name, np.full(curves.count, np.nan))[index] = found.get(name, [np.nan])[0]
+                misfit[index] = 0
+        outside = unusual | self._slower_than_decay(curves)
+        return Fit.of(values).flag(misfit > usual, Status.POOR_FIT).flag(outside, Status.OUTSIDE_PRIOR)
 
-    def _slower_than_decay(self, curves: Curves[Schedule], noise: float) -> Array:
+    def plausible_curves(self, curves: Curves[Schedule]) -> Exponentials:
+        """Equally likely curves (draws, curves), for the deviation of anything that follows from a curve."""
+        schedule = curves.timing
+        drawn, misfit = self.curves.plausible_curves(schedule, curves.values)
+        for index in np.flatnonzero(misfit > 2.5 * _usual_misfit(schedule)):
+            if tamed := self._without_wild_reading(schedule, curves.values[:, index], misfit[index]):
+                drawn = self.curves.plausible_curves(*tamed)[0].where(np.arange(curves.count) == index, drawn)
+        return drawn
+
+    def _estimates(self, schedule: Schedule, readings: Array, last: float) -> tuple[dict[str, Array], Array, Array]:
+        """The values, whether each curve is more likely of the tails than of the prior, and its misfit."""
+        prediction = self.curves.predict(schedule, readings)
+        values = prediction.curves.values(last)
+        values |= {"tiac_sd": values["tiac"] * prediction.relative_sd, "model_probability": prediction.probability}
+        return values, prediction.tail_probability > 0.5, prediction.misfit
+
+    def _without_wild_reading(self, schedule: Schedule, curve: Array, misfit: float) -> tuple[Schedule, Array] | None:
+        """One wild reading shows as a curve that fits once that reading is left out."""
+        if len(curve) <= 4 or curve.max() <= 0:
+            return None
+        without = self.curves.misfits_without_each(schedule, curve)
+        kept = np.arange(len(curve)) != np.argmin(without)
+        is_wild = without.min() < min(_usual_misfit(schedule), misfit / 5)
+        return (replace(schedule, hours=schedule.hours[kept]), curve[kept, None]) if is_wild else None
+
+    def _slower_than_decay(self, curves: Curves[Schedule]) -> Array:
         """Curves whose tail no nuclide could have. Decay-corrected readings look like this."""
-        hours, values = curves.timing.hours, curves.values
+        hours, values, noise = curves.timing.hours, curves.values, self.study.priors[curves.timing.kind].noise
         earlier = np.searchsorted(hours, hours[-1] / 4)
         allowed = values[earlier] * np.exp(-self.study.decay_rate * (hours[-1] - hours[earlier])) * (1 + 3.5 * noise)
         return np.asarray((values[-1] > allowed) & (values[-1] > 0.2 * values.max(axis=0)) & (hours[earlier] > 12))
 
-    def _weighted_fit(self, hours: Array, curve: Array, kept: Array, noise: float) -> tuple[dict[str, Array], float]:
-        """The values of the best free fit to the kept readings, and its chi-square."""
-        fit = partial(best_known_noise, hours[kept], decay_rate=self.study.decay_rate, noise=noise, counting=False)
-        best = fit(curve[kept])
-        values, chi_square = best.curves.values(hours[-1]), float(best.rss[0]) / noise**2
-        error = noise * np.sqrt(relative_variance(curve[kept], counting=False) * max(chi_square / kept.sum(), 1))
-        values |= propagate(lambda moved: {"tiac": fit(moved).curves.integral()}, curve[kept], error, values, ["tiac"])
-        return values, chi_square
+
+def _usual_misfit(schedule: Schedule) -> float:
+    return float(chdtri(max(len(schedule.hours) - 2, 1), _RARE_MISFIT))

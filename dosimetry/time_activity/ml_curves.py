@@ -1,20 +1,33 @@
 """ML1 and ML2 for the curves of a table. Each curve is judged by itself, never by its neighbours in the sheet."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
 
 import numpy as np
+from scipy.special import chdtri, ndtri
 
 from tracermap.dosimetry.time_activity.exponentials import CurveClass, Exponentials
-from tracermap.dosimetry.time_activity.ml_training import Prototypes
-from tracermap.dosimetry.time_activity.prior import unit_curves
-from tracermap.dosimetry.time_activity.study import Kind, Schedule
+from tracermap.dosimetry.time_activity.families import PARAMETERS, TAIL_SHARE, even_points, tail_families, unit_curves
+from tracermap.dosimetry.time_activity.ml_refining import ALL_LEVELS, Refiner
+from tracermap.dosimetry.time_activity.ml_training import FOR_CURVES, Prototypes, octaves_of
+from tracermap.dosimetry.time_activity.ml_weights import USUAL_LEVELS, Candidates, Measurement, Weights, chance_seen
+from tracermap.dosimetry.time_activity.study import Kind, Schedule, TherapyStudy
 from tracermap.kinetics.core.curves import Array
 
-_NOISE_LEVELS = {0.5: 0.1, 1.0: 0.8, 2.0: 0.1}
-"""Multiples of the prior's noise, and how likely each is."""
-_BACKGROUNDS = {1e-9: 0.65, 3e-4: 0.08, 2e-3: 0.22, 1e-2: 0.05}
-"""Errors that do not shrink with the reading, as shares of the curve's peak."""
-_AT_ONCE = 16
+_AT_ONCE, _SCREENED_AT_ONCE = 10, 250
+_TAIL_PROTOTYPES = 1500
+SD_PER_MEAN_DEVIATION = float(np.sqrt(np.pi / 2))
+_REMOTE = 5.0
+"""In mean deviations. A curve farther off pulls at the estimate as if it were this far."""
+_UPPER_REACH = 1.8
+"""The normal quantile below which about 96% lies."""
+_LEAST_SD = 0.005
+_RESOLVED = 25
+"""With fewer prototypes than this in a posterior, the tails and three-phase curves among them are too sparse."""
+_SPARSE_SHARE, _DOUBTFUL_FIT = 0.15, 0.01
+_CLEAN_SHARE, _RARELY_SMOOTH = 0.9, 0.01
+_DRAWS = even_points(128)
+_RATE_FACTORS = np.geomspace(1 / 4, 4, 801)[:, None]
 
 
 @dataclass(frozen=True)
@@ -23,86 +36,160 @@ class Prediction:
     relative_sd: Array
     probability: Array
     """Of the chosen class."""
+    tail_probability: Array
+    """That the curve is unlike those that the prior expects."""
     misfit: Array
-    """Chi-square of the nearest prototype at the prior's noise, plus a penalty for needing a rare background."""
 
 
-def predict(prototypes: Prototypes, noise: float, schedule: Schedule, readings: Array, decay_rate: float) -> Prediction:
-    unit = prototypes.curves.select(np.s_[:, 0])  # type: ignore[arg-type]
-    expected, anchored = unit(schedule.hours), schedule.kind is Kind.WHOLE_BODY
-    peak = np.maximum(expected.max(axis=0), 1e-30)
-    errors = [
-        (
-            2 * np.log(max(_BACKGROUNDS.values()) / odds) if level == 1 else np.inf,
-            np.log(chance * odds),
-            1 / ((level * noise * expected) ** 2 + (background * peak) ** 2),
-        )
-        for level, chance in _NOISE_LEVELS.items()
-        for background, odds in _BACKGROUNDS.items()
-    ]
-    log_weight = np.log(prototypes.weight if anchored else prototypes.weight_given(schedule.hours))
-    terms = [
-        (rarity, w, w * expected, np.sum(w * expected**2, axis=0), prior + log_weight + np.log(w).sum(0) / 2)
-        for rarity, prior, w in errors
-    ]
-    log_integral = np.log(unit.integral())
-    parts = []
-    for first in range(0, readings.shape[1], _AT_ONCE):
-        y = readings[:, first : first + _AT_ONCE].T.astype(float)
-        weight, log_size, size_variance, misfit = _weigh(y, terms, anchored)
-        if schedule.kind is Kind.RELATIVE:  # the first reading stands for a known amount, whatever its error
-            log_size, size_variance = np.log(np.abs(y[:, :1]) / np.maximum(expected[0], 1e-300)), np.zeros(len(y))
-        log_value = log_size + log_integral
-        mean = np.sum(weight * log_value, axis=1)
-        # From the mean deviation, so that a remote chance of another class does not swamp the usual error.
-        variance = np.pi / 2 * np.sum(weight * np.abs(log_value - mean[:, None]), axis=1) ** 2 + size_variance
-        by_class = np.array([weight[:, prototypes.curve_class == c].sum(axis=1) for c in CurveClass])
-        chosen = by_class.argmax(axis=0) + 1
-        within = weight * (prototypes.curve_class == chosen[:, None]) / by_class.max(axis=0)[:, None]
-        summary = [chosen, by_class.max(axis=0), np.sum(within * log_size, axis=1), mean, variance, misfit]
-        parts.append(np.column_stack([within @ prototypes.parameters[:, 0], *summary]))
-    table = np.concatenate(parts)
-    chosen, probability, log_size, mean, variance, misfit = table[:, 3:].T
-    curves = unit_curves(chosen, table[:, :3])
-    if schedule.distinct == 1 and not anchored:  # a mean of curves through the one reading need not pass through it
-        curves = curves.scaled(readings.mean(axis=0) / curves(schedule.hours[:1])[0])
-    else:
-        curves = _with_integral(curves.scaled(np.exp(log_size)), np.exp(mean), decay_rate)
-    return Prediction(curves, np.sqrt(variance + 0.002**2), probability, misfit)
+@dataclass(frozen=True)
+class CurvePredictor:
+    study: TherapyStudy
+    _prototypes: dict[tuple[Kind, tuple[float, ...]], Prototypes] = field(default_factory=dict)
+    _tails: dict[Kind, tuple[Prototypes, Refiner]] = field(default_factory=dict)
 
-
-def _weigh(y: Array, terms: list[tuple[float, Array, Array, Array, Array]], anchored: bool) -> tuple[Array, ...]:
-    """Posterior weights (curves, prototypes) over all kinds of error, with each prototype's log amplitude."""
-    count = y.shape[1]
-    scores, sizes, variances, misfit = [], [], [], np.full(len(y), np.inf)
-    for rarity, precision, weighted, uu, prior in terms:
-        yy, yu = (y * y) @ precision + 1e-300, y @ weighted
-        if anchored:
-            chi_square, score = yy - 2 * yu + uu, prior
+    def predict(self, schedule: Schedule, readings: Array) -> Prediction:
+        """`readings` is (readings, curves)."""
+        table = np.empty((readings.shape[1], PARAMETERS + 7))
+        for members, weights in self._posteriors(schedule, readings):
+            table[members] = _summary(weights, schedule.kind, readings[0, members])
+        chosen, probability, log_size, integral, relative_sd, tail, misfit = table[:, PARAMETERS:].T
+        curves, decay_rate = unit_curves(chosen, table[:, :PARAMETERS]), self.study.decay_rate
+        if schedule.distinct == 1 and schedule.kind is not Kind.WHOLE_BODY:
+            curves = _through_reading(curves, schedule.hours[0], readings.mean(axis=0), integral, decay_rate)
         else:
-            # The error scales with the amplitude A, so the best 1/A solves a quadratic.
-            inverse = (yu + np.sqrt(yu * yu + 4 * count * yy)) / (2 * yy) + 1e-300
-            curvature = yy * inverse**2 + count
-            chi_square = curvature - count - 2 * yu * inverse + uu
-            sizes.append(-np.log(inverse))
-            variances.append(1 / curvature)
-            score = prior - count * sizes[-1] - np.log(curvature) / 2
-        scores.append(score - chi_square / 2)
-        if rarity < np.inf:
-            misfit = np.minimum(misfit, chi_square.min(axis=1) + rarity)
-    weights = np.array(scores)
-    weights -= weights.max(axis=(0, 2), keepdims=True)
-    weights = np.exp(np.maximum(weights, -60).astype(np.float32))
-    weight = weights.sum(axis=0, dtype=float)
-    total = weight.sum(axis=1, keepdims=True)
-    if anchored:
-        return weight / total, np.zeros_like(weight), np.zeros(len(y)), misfit
-    log_size = np.einsum("hcp,hcp->cp", weights, np.array(sizes)) / weight
-    return weight / total, log_size, np.einsum("hcp,hcp->c", weights, np.array(variances)) / total[:, 0], misfit
+            curves = _with_integral(curves.scaled(np.exp(log_size)), integral, decay_rate)
+        # Where no curve of that class can have the best estimate as its integral, the gap is an error too.
+        gap = integral / curves.integral() - 1
+        return Prediction(curves, np.sqrt(relative_sd**2 + gap**2 + _LEAST_SD**2), probability, tail, misfit)
+
+    def plausible_curves(self, schedule: Schedule, readings: Array) -> tuple[Exponentials, Array]:
+        """Equally likely curves (draws, curves), with the amplitudes at which they were measured, and the misfits."""
+        shape = len(_DRAWS), readings.shape[1]
+        misfit = np.empty(shape[1])
+        classes, parameters, log_size = np.empty(shape), np.empty((*shape, PARAMETERS)), np.empty(shape)
+        for members, found in self._posteriors(schedule, readings):
+            misfit[members] = found.misfit
+            order = np.argsort(found.candidates.curves.integral(schedule.hours[-1]), kind="stable")
+            for row, member in enumerate(members):
+                drawn = order[np.searchsorted(np.cumsum(found.weight[row, order]), _DRAWS[:, 0])]
+                classes[:, member] = found.candidates.curve_class[drawn]
+                parameters[:, member] = found.candidates.parameters[drawn]
+                log_size[:, member] = found.log_size[row, drawn] + ndtri(_DRAWS[:, 1]) * found.size_variance[row] ** 0.5
+        return unit_curves(classes, parameters).scaled(np.exp(log_size)), misfit
+
+    def misfits_without_each(self, schedule: Schedule, curve: Array) -> Array:
+        """One curve's misfit to the prototypes, with each of its readings left out in turn."""
+        (measurement, candidates), misfits = self._prepared(schedule), []
+        for kept in ~np.eye(len(curve), dtype=bool):
+            fewer = replace(measurement, schedule=replace(schedule, hours=schedule.hours[kept]))
+            others, readings = replace(candidates, expected=candidates.expected[kept]), curve[None, kept]
+            others = others.select(np.flatnonzero(fewer.hopeful(others, readings)))
+            misfits.append(fewer.likelihood(others, {1.0: 1}).weigh(readings).misfit[0])
+        return np.array(misfits)
+
+    def _prepared(self, schedule: Schedule) -> tuple[Measurement, Candidates]:
+        kind, hours, decay_rate = schedule.kind, schedule.hours, self.study.decay_rate
+        prior = self.study.priors[kind]
+        if kind not in self._tails:
+            tails = tail_families(can_rise=not kind.is_whole_body)
+            spread = Prototypes.spread_over(tails, decay_rate, _TAIL_PROTOTYPES)
+            self._tails[kind] = spread, Refiner.of(prior.families, tails, decay_rate)
+        if (key := (kind, octaves_of(hours))) not in self._prototypes:
+            trained = Prototypes.trained(self.study.cache, prior.families, decay_rate, hours, FOR_CURVES)
+            self._prototypes[key] = trained.with_tails(self._tails[kind][0], TAIL_SHARE)
+        prototypes, measurement = self._prototypes[key], Measurement(schedule, prior.noise, decay_rate)
+        curves = prototypes.curves.select(np.s_[:, 0])
+        expected = curves(hours)
+        weight = prototypes.weight * (
+            1 if measurement.is_anchored else chance_seen(curves, expected, hours, decay_rate)
+        )
+        return measurement, Candidates(
+            prototypes.curve_class, prototypes.parameters[:, 0], prototypes.is_tail, weight, curves, expected
+        )
+
+    def _posteriors(self, schedule: Schedule, readings: Array) -> Iterator[tuple[Array, Weights]]:
+        """Groups of curves with their weights. A curve that comes again has been refined."""
+        measurement, candidates = self._prepared(schedule)
+        curves = readings.T.astype(float)
+        # Curves of like shape have much the same hopeful prototypes, so they are weighed together.
+        shapes = curves / (np.abs(curves).sum(axis=1, keepdims=True) + 1e-300)
+        order = np.argsort(shapes @ schedule.hours)
+        for start in range(0, len(order), _SCREENED_AT_ONCE):
+            screened = order[start : start + _SCREENED_AT_ONCE]
+            screened = screened[np.argsort(shapes[screened] @ (schedule.hours <= np.median(schedule.hours)))]
+            hopeful = measurement.hopeful(candidates, curves[screened])
+            needed = np.flatnonzero(hopeful.any(axis=0))
+            likelihood, hopeful = measurement.likelihood(candidates.select(needed), USUAL_LEVELS), hopeful[:, needed]
+            for first in range(0, len(screened), _AT_ONCE):
+                members, allowed = screened[first : first + _AT_ONCE], hopeful[first : first + _AT_ONCE]
+                needed = np.flatnonzero(allowed.any(axis=0))
+                weights = likelihood.select(needed).weigh(curves[members], allowed[:, needed])
+                yield members, weights
+                for member in members[_needs_refining(weights, measurement, curves[members])]:
+                    finer = self._tails[schedule.kind][1].candidates(measurement, curves[member])
+                    yield np.array([member]), measurement.likelihood(finer, ALL_LEVELS).weigh(curves[[member]])
+
+
+def _needs_refining(found: Weights, measurement: Measurement, curves: Array) -> Array:
+    """Curves that no prototype fits, that rest on a few sparse ones, or that are cleaner than prototypes can show."""
+    count = curves.shape[1]
+    is_sparse = found.candidates.is_tail | (found.candidates.curve_class == CurveClass.TRI)
+    unresolved = (found.weight @ is_sparse > _SPARSE_SHARE) & (np.sum(found.weight**2, axis=1) > 1 / _RESOLVED)
+    unexplained = found.misfit > chdtri(max(count - 2, 1), _DOUBTFUL_FIT)
+    is_clean = (found.cleanest > _CLEAN_SHARE) | _is_smooth(found, measurement, curves)
+    return np.asarray((unresolved | unexplained | is_clean) & (curves.max(axis=1) > 0))
+
+
+def _is_smooth(found: Weights, measurement: Measurement, curves: Array) -> Array:
+    """A prototype's own misfit can pass for noise, but a polynomial in the root of time takes it away."""
+    hours = measurement.schedule.hours
+    if (terms := min(len(hours) - 3, 5)) < 3:
+        return np.zeros(len(curves), bool)
+    fitted = (found.weight * np.exp(found.log_size)) @ found.candidates.expected.T
+    left = (curves - fitted) / (fitted + 0.01 * fitted.max(axis=1, keepdims=True)) / measurement.noise
+    rough = np.linalg.qr(np.vander(np.sqrt(hours), terms), "complete")[0][:, terms:]
+    return np.asarray(np.sum((left @ rough) ** 2, axis=1) < chdtri(len(hours) - terms, 1 - _RARELY_SMOOTH))
+
+
+def _summary(found: Weights, kind: Kind, first_reading: Array) -> Array:
+    """For each curve, the mean parameters of its likeliest class, and the figures that `predict` unpacks."""
+    weight, candidates, log_size, size_variance = found.weight, found.candidates, found.log_size, found.size_variance
+    if kind is Kind.RELATIVE:  # the first reading stands for a known amount, whatever its error
+        log_size = np.log(np.abs(first_reading[:, None]) / np.maximum(candidates.expected[0], 1e-300) + 1e-300)
+        size_variance = np.zeros(len(weight))
+    log_value = log_size + np.log(candidates.curves.integral())
+    centre = np.sum(weight * log_value, axis=1, keepdims=True)
+    # Mean deviations and a limited pull keep a remote chance of another curve from swamping the usual error.
+    pull = log_value - centre
+    for _ in range(3):
+        reach = _REMOTE * np.sum(weight * np.abs(pull), axis=1, keepdims=True)
+        centre = centre + np.sum(weight * np.clip(log_value - centre, -reach, reach), axis=1, keepdims=True)
+        pull = np.clip(log_value - centre, -reach, reach)
+    # Where the logarithm is very uncertain, two deviations must still reach a truth of several times the estimate.
+    log_sd = SD_PER_MEAN_DEVIATION * np.sum(weight * np.abs(log_value - centre), axis=1)
+    deviation = np.maximum(log_sd, np.expm1(_UPPER_REACH * np.minimum(log_sd, 3)) / 2)
+    is_of_class = candidates.curve_class == np.array(list(CurveClass))[:, None]
+    by_class = weight @ is_of_class.T
+    chosen, probability = by_class.argmax(axis=1), by_class.max(axis=1)
+    within = weight * is_of_class[chosen] / probability[:, None]
+    figures = [chosen + 1, probability, np.sum(within * log_size, axis=1), np.exp(centre[:, 0])]
+    figures += [np.sqrt(deviation**2 + size_variance), weight @ candidates.is_tail, found.misfit]
+    return np.column_stack([within @ candidates.parameters, *figures])
 
 
 def _with_integral(curves: Exponentials, target: Array, decay_rate: float) -> Exponentials:
     """Move the terminal rate, the least certain parameter, so that each curve's integral is the best estimate."""
-    rate = curves.amplitude / np.maximum(target - curves.early_amplitude / curves.early_rate, 1e-300)
-    rate = np.clip(rate, np.maximum(curves.rate / 1.5, decay_rate), np.maximum(curves.rate * 1.4, decay_rate))
-    return Exponentials(curves.amplitude, rate, curves.early_amplitude, curves.early_rate)
+    earlier = curves.integral() - curves.amplitude / curves.rate
+    rate = curves.amplitude / np.maximum(target - earlier, 1e-300)
+    lowest, highest = np.maximum(curves.rate / 1.5, decay_rate), np.maximum(curves.rate * 1.4, decay_rate)
+    return replace(curves, rate=np.clip(rate, lowest, highest))
+
+
+def _through_reading(unit: Exponentials, hour: float, reading: Array, target: Array, decay_rate: float) -> Exponentials:
+    """The curves through one reading each whose integrals are the best estimates, at the nearest terminal rate."""
+    rates = np.maximum(np.minimum(unit.rate * _RATE_FACTORS, unit.early_rate / 1.05), decay_rate)
+    tries = replace(unit, rate=rates)
+    error = np.abs(np.log(reading / tries.at(np.array(hour)) * tries.integral() / target))
+    best = np.argmin(np.nan_to_num(error, nan=np.inf) + 0.02 * np.abs(np.log(_RATE_FACTORS)), axis=0)
+    curves = replace(unit, rate=rates[best, np.arange(len(best))])
+    return curves.scaled(reading / curves.at(np.array(hour)))

@@ -7,7 +7,7 @@ import numpy as np
 
 from tracermap.dosimetry.time_activity.exponentials import LN2, CurveClass, Exponentials
 from tracermap.dosimetry.time_activity.fits import fit_class
-from tracermap.dosimetry.time_activity.study import ML_PAPER, Arrays, Kind, Schedule, TherapyModel, TherapyStudy
+from tracermap.dosimetry.time_activity.study import ML_PAPER, Arrays, Schedule, TherapyModel, TherapyStudy
 from tracermap.kinetics.core.contract import Fit
 from tracermap.kinetics.core.curves import Array, Curves
 from tracermap.kinetics.core.errors import ModelError
@@ -19,7 +19,8 @@ _MOST_SCHEDULES = 4
 
 
 def _curve(slow_share: float, slow_half_life: float, fast_half_life: float) -> Exponentials:
-    return Exponentials(*np.array([[slow_share], [LN2 / slow_half_life], [1 - slow_share], [LN2 / fast_half_life]]))
+    phases = [[slow_share], [LN2 / slow_half_life], [1 - slow_share], [LN2 / fast_half_life]]
+    return Exponentials.of_two(*np.array(phases))
 
 
 BANDS = {
@@ -34,7 +35,7 @@ def band_curves(curve_class: CurveClass, count: int, rng: np.random.Generator) -
     """The Appendix's generator: fit points drawn within the band, and keep the curves that stay in it for 500 h."""
     low, high = BANDS[curve_class]
     hours, check = _DRAWN_AT[curve_class], np.linspace(2, 500, 60)
-    kept = np.empty((4, 0))
+    kept = np.empty((len(vars(low)), 0))
     while kept.shape[1] < count:
         # Uniform in the logarithm: a band spans decades at its late times.
         points = np.exp(rng.uniform(np.log(low(hours)), np.log(high(hours)), (len(hours), 4 * count)))
@@ -81,11 +82,14 @@ class Published(TherapyModel):
     )
     citation = ML_PAPER
     fewest_readings = 3
+    uses_priors = False
     effort: ClassVar[Effort] = Effort()
 
     def __init__(self, study: TherapyStudy) -> None:
         super().__init__(study)
-        if abs(study.decay_rate / _IODINE_RATE - 1) > 0.01 or any(b.timing.kind is Kind.ORGAN for b in study.sample):
+        if abs(study.decay_rate / _IODINE_RATE - 1) > 0.01 or not all(
+            b.timing.kind.is_whole_body for b in study.sample
+        ):
             raise ModelError("the paper's system knows only whole-body curves of I-131. Use the default, ml.", "method")
         if len({curves.timing.hours.tobytes() for curves in study.sample}) > _MOST_SCHEDULES:
             raise ModelError(
@@ -106,7 +110,7 @@ class Published(TherapyModel):
         rate = np.maximum(np.where(bi, np.minimum(rate, 0.99 / mean_life), 1 / mean_life), self.study.decay_rate)
         early_rate = np.maximum(early_rate, 1.01 / mean_life)
         slow = np.where(bi, np.minimum((mean_life - 1 / early_rate) / (1 / rate - 1 / early_rate), 1), 1)
-        fitted = Exponentials(slow, rate, 1 - slow, early_rate)
+        fitted = Exponentials.of_two(slow, rate, 1 - slow, early_rate)
         low, high = np.minimum(*(band[0](hours) for band in BANDS.values())), BANDS[CurveClass.BI][1](hours)
         high = np.maximum(high, BANDS[CurveClass.MONO][1](hours))
         # Trees cannot extrapolate, so a curve outside the bands gets a plausible but wrong answer.

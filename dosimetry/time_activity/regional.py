@@ -16,13 +16,13 @@ def fit_regions(model: TherapyModel, curves: Curves[Schedule]) -> Fit:
     fit = model.fit(curves)
     if "tiac_sd" in fit.values:
         return fit
-    noise = _noise(model, curves, fit)
+    noise = reading_noise(model, curves, fit)
     return fit.with_values(
         propagate(lambda moved: model.fit(curves.with_values(moved)).values, curves.values, noise, fit.values, ["tiac"])
     )
 
 
-def _noise(model: TherapyModel, curves: Curves[Schedule], fit: Fit) -> Array:
+def reading_noise(model: TherapyModel, curves: Curves[Schedule], fit: Fit) -> Array:
     """From the residuals, with the usual 5% counting as two more, since few points say little of their own noise."""
     if "amplitude" not in fit.values:
         return _USUAL_NOISE * np.abs(curves.values)

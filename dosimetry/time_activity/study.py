@@ -34,11 +34,18 @@ class Kind(Enum):
 
     `ORGAN` is any region or voxel, and its amplitude is free. `WHOLE_BODY` is a fraction of the injected activity that
     starts at exactly 1. `RELATIVE` is the whole body scaled to its first reading, and so carries that reading's error.
+    `BLOOD` has a free amplitude, and usually falls in two or three phases.
     """
 
     ORGAN = "organ"
     WHOLE_BODY = "whole-body"
     RELATIVE = "relative"
+    BLOOD = "blood"
+
+    @property
+    def is_whole_body(self) -> bool:
+        """Whether such a curve starts with all that was injected, and so can only fall."""
+        return self in (Kind.WHOLE_BODY, Kind.RELATIVE)
 
 
 @dataclass(frozen=True)
@@ -51,10 +58,13 @@ class Schedule:
         Hours from injection, in ascending order. Times may repeat.
     kind : Kind
         What the curves are of.
+    injected : float
+        All that was injected, in the readings' unit, where that is known. No curve holds more.
     """
 
     hours: Array
     kind: Kind = Kind.ORGAN
+    injected: float = np.inf
 
     @property
     def distinct(self) -> int:
@@ -110,9 +120,12 @@ class TherapyModel(Model[Schedule]):
         The options that users can give the model.
     fewest_readings : int
         The number of different times that a curve needs.
+    uses_priors : bool
+        Whether the study's priors have any say in the results.
     """
 
     fewest_readings: ClassVar[int] = 1
+    uses_priors: ClassVar[bool] = True
     outputs: tuple[Quantity, ...] = (TIAC, CLASS, EXTRAPOLATED)
 
     def __init__(self, study: TherapyStudy) -> None:

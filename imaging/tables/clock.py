@@ -28,6 +28,9 @@ class ElapsedTimes:
     def counts_from_first_reading(self, members: Array) -> bool:
         return False
 
+    def zero(self, members: Array) -> datetime | None:
+        return None
+
 
 @dataclass(frozen=True)
 class DatedTimes:
@@ -42,13 +45,17 @@ class DatedTimes:
         zero = self._injection(members)
         if zero is None and not probe:
             raise InputError(self.sheet.source, "its readings are dated, but the injection is not. Give --injected-at.")
-        zero = zero or min(filter(None, (self.moments[index] for index in members)), default=None)
+        zero = self.zero(members)
         moments = [self.moments[index] for index in chosen]
         hours = np.array([(m - zero).total_seconds() / 3600 if m and zero else np.nan for m in moments])
         return _checked(self.sheet, chosen, hours)
 
     def counts_from_first_reading(self, members: Array) -> bool:
         return self._injection(members) is None
+
+    def zero(self, members: Array) -> datetime | None:
+        """The moment that hours count from."""
+        return self._injection(members) or min(filter(None, (self.moments[index] for index in members)), default=None)
 
     def _injection(self, members: Array) -> datetime | None:
         return next(filter(None, (self.injections[index] for index in members)), None)

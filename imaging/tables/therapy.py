@@ -56,6 +56,10 @@ class TherapyCurve:
     measure: str
     activity: float | None = None
     """Injected MBq, where the sheet has it."""
+    units: str = ""
+    """As the sheet or the user wrote them."""
+    zero: datetime | None = None
+    """The moment that the hours count from, where the sheet has dates."""
 
 
 @dataclass(frozen=True)
@@ -97,7 +101,7 @@ def read_therapy_table(
             raise sheet.error(
                 members[0], "the probe's distance changes within this series. Correct the readings to one distance."
             )
-        for name, (values, measure) in readings.items():
+        for name, (values, measure, written) in readings.items():
             chosen = members[np.isfinite(values[members])]
             hours = clock.hours(patient, chosen, measure in _PROBES)
             if clock.counts_from_first_reading(patient):
@@ -112,7 +116,13 @@ def read_therapy_table(
                 )
             curves.append(
                 TherapyCurve(
-                    title or "whole body", hours[order], values[chosen][order], measure, next(iter(given), None)
+                    title or "whole body",
+                    hours[order],
+                    values[chosen][order],
+                    measure,
+                    next(iter(given), None),
+                    written,
+                    clock.zero(patient),
                 )
             )
     return TherapyTable(sheet.source, curves, sidecar, sheet.files + files, sorted(notes))
@@ -141,9 +151,9 @@ def _groups(sheet: Sheet, labels: list[Column]) -> dict[str, Array]:
 
 def _readings(
     sheet: Sheet, columns: list[Column], sidecar: Sidecar, units: str | None, patients: dict[str, Array], *, long: bool
-) -> dict[str, tuple[Array, str]]:
-    """Each curve's net values and their measure. Opposite views are combined by their geometric mean."""
-    views: dict[str, dict[str, tuple[Array, str]]] = {}
+) -> dict[str, tuple[Array, str, str]]:
+    """Each curve's net values, measure and written units. Opposite views are combined by their geometric mean."""
+    views: dict[str, dict[str, tuple[Array, str, str]]] = {}
     require_distinct(sheet, [column.name for column in columns])
     stated = {column.title: stated_units(column, sidecar) for column in columns}
     measured = [c for c in columns if any(factor_to(stated[c.title], measure) for measure in MEASURES)]
@@ -165,27 +175,28 @@ def _readings(
             raise InputError(
                 sheet.source, f"{cause}. Put MBq, FIA, %IA, kBq/mL, cps or uSv/h in its header, or give --units."
             )
-        views.setdefault(name, {})[view] = sheet.numbers(column) * (factor_to(own, measure) or 1), measure
+        views.setdefault(name, {})[view] = sheet.numbers(column) * (factor_to(own, measure) or 1), measure, str(own)
     titles = {_split_view(column): column.name for column in columns}
     shared = views.get("", {}).get("background")
     result = {}
     for name, found in views.items():
         background = found.pop("background", shared)
-        if len({measure for _, measure in [*found.values(), *([background] if background and found else [])]}) > 1:
+        if len({measure for _, measure, _ in [*found.values(), *([background] if background and found else [])]}) > 1:
             raise InputError(
                 sheet.source, f"the views and background of {name!r} are in different units. Use one unit."
             )
         if not found:
             continue
         net = [
-            values - (0 if background is None else _background(background[0], patients)) for values, _ in found.values()
+            values - (0 if background is None else _background(background[0], patients))
+            for values, *_ in found.values()
         ]
         if found.keys() == {"anterior", "posterior"}:
             # At background level a view may be negative, and then only the plain mean is defined.
             net = [np.where((net[0] > 0) & (net[1] > 0), np.sqrt(np.abs(net[0] * net[1])), (net[0] + net[1]) / 2)]
         lone = next(iter(found)) if len(found) == 1 and name else ""
         name = titles[name, lone] if lone else name
-        result[name] = net[-1] if "" not in found else net[list(found).index("")], next(iter(found.values()))[1]
+        result[name] = net[-1] if "" not in found else net[list(found).index("")], *next(iter(found.values()))[1:]
     if not result:
         raise InputError(sheet.source, "it has no column of readings. Add one, with its unit in the header.")
     return result

@@ -30,6 +30,8 @@ TORSO = {
 """kBq/mL and half-life (h) of the late phase; the early phase's amplitude relative to it, and its half-life."""
 INJECTED_MBQ = 7400.0
 _VARIANTS = 25
+_MOST_TORSO_VOXELS = 500_000
+"""A larger torso has its concentrations lowered, since it would hold more than was injected."""
 
 
 @dataclass(frozen=True)
@@ -153,7 +155,9 @@ def torso(
         scans.append(np.maximum(_noisy(rng, scan, noise * 2 * np.sqrt(1e3)), 0))
     truth = _painted(size * (late + share * early) / np.log(2) / (INJECTED_MBQ * 1e3), index)
     seconds = np.array(hours)[:, None] * 3600.0 + [0, 900]
-    return Phantom(np.moveaxis(np.array(scans), 0, -1), _affine(shape, 4.8), labels, list(TORSO), truth, seconds)
+    dilution = np.float32(min(1, _MOST_TORSO_VOXELS / labels.size))
+    image = np.moveaxis(np.array(scans) * dilution, 0, -1)
+    return Phantom(image, _affine(shape, 4.8), labels, list(TORSO), truth * dilution, seconds)
 
 
 def _coordinates(shape: tuple[int, ...]) -> tuple[Array, ...]:

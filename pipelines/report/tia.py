@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tracermap.dosimetry.time_activity.exponentials import CurveClass
+from tracermap.dosimetry.time_activity.exponentials import FITTED_CLASSES
 from tracermap.imaging.tables.write import Row
 from tracermap.pipelines.report.charts import Chart, Trace
 from tracermap.pipelines.report.page import (
@@ -96,7 +96,9 @@ def _viewers(result: TiaResult, image: TiaImageDetails) -> tuple[list[Viewer], .
         )
         for scan, preview in later
     ]
-    classes = [slicer.classes(layers["model"], {c: c.name.lower() for c in CurveClass})] if "model" in layers else []
+    classes = (
+        [slicer.classes(layers["model"], {c: c.name.lower() for c in FITTED_CLASSES})] if "model" in layers else []
+    )
     return maps, overlays, classes, [slicer.statuses(layers["status"])]
 
 

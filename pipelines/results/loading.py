@@ -22,7 +22,7 @@ from tracermap.pipelines.results.publish import RECORD, is_saved_result
 from tracermap.pipelines.results.record import FORMAT, Record
 from tracermap.pipelines.results.tia import TiaResult
 
-TEXT_COLUMNS = ("region", "model", "status_text", "pvc_text")
+TEXT_COLUMNS = ("region", "model", "status_text", "pvc_text", "release_at")
 _KINDS: dict[str, type[Result]] = {kind.command: kind for kind in (PetResult, TiaResult, DoseResult)}
 
 

@@ -24,6 +24,11 @@ class Readings:
     hours: list[float]
     values: list[float]
     units: str
+    as_read: list[float] = field(default_factory=list)
+    """For a table, the same readings in its own units, net of background and with opposite views combined."""
+    read_units: str = ""
+    dates: list[str] = field(default_factory=list)
+    """Such as 2024-03-04T10:30, where the sheet or the user gave a date."""
 
 
 @dataclass(frozen=True)
@@ -112,9 +117,13 @@ class TiaResult(Result):
     title : str
         Its name in words.
     nuclide : str or None
-        Such as ``"Lu-177"``. It is None for a half-life that is no known nuclide's.
+        Such as ``"Lu-177"``. It is None for a half-life that is no known nuclide's. With ``predict``, it is
+        the nuclide that was predicted.
     readings : list of Readings
-        The `hours`, `values` and `units` of each row's curve.
+        The `hours`, `values` and `units` of each row's curve. A table's are also there `as_read`, in `read_units`,
+        with their `dates`.
+    release_limit : tuple of float and str, or None
+        The limit that ``release_h`` refers to, in MBq, uSv/h or cps.
     plots : list of CurvePlot
         The curves that the report draws, each beside the fits of other methods.
     image : TiaImageDetails or None
@@ -127,6 +136,7 @@ class TiaResult(Result):
     title: str
     nuclide: str | None
     readings: list[Readings] = field(default_factory=list)
+    release_limit: tuple[float, str] | None = None
     plots: list[CurvePlot] = field(default_factory=list)
     image: TiaImageDetails | None = None
 

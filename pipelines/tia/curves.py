@@ -2,17 +2,33 @@
 
 from collections import defaultdict
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from tracermap.dosimetry.time_activity.study import Schedule, TherapyModel
+from tracermap.imaging.errors import InputError
 from tracermap.imaging.grid import Array
+from tracermap.imaging.tables.therapy import TherapyCurve
 from tracermap.kinetics.core.contract import Fit
 from tracermap.kinetics.core.curves import Curves
 from tracermap.kinetics.core.status import Status
 
+PROBE_UNITS = ("cps", "uSv/h")
+MOST_HELD = 1.5
+"""Of the injected activity. No error of calibration gives more."""
+_MOST_INJECTED_MBQ = 100e3
+"""The largest therapies, with I-131 mIBG, stay under half of this."""
 _MOST_EXCESS = 1.3
+
+
+def check_injected(megabecquerels: float | None, source: str) -> None:
+    if megabecquerels and megabecquerels > _MOST_INJECTED_MBQ:
+        raise InputError(
+            source,
+            f"an injected activity of {megabecquerels / 1e3:g} GBq is over the limit of {_MOST_INJECTED_MBQ / 1e3:g} "
+            "GBq, which is beyond any therapy. Check its unit, and give the right one with --activity.",
+        )
 
 
 @dataclass(frozen=True)
@@ -24,6 +40,10 @@ class TimeActivityCurve:
     is_fraction: bool = True
     per_ml: bool = False
     injected_mbq: float | None = None
+    probe_scale: float | None = None
+    """What a probe reads of all that was injected."""
+    read: TherapyCurve | None = None
+    """As a table gave it."""
 
     def is_impossible(self, integral: float, decay_rate: float) -> bool:
         """More decays than the injected or measured activity can give."""
@@ -54,10 +74,17 @@ def by_schedule(curves: list[TimeActivityCurve]) -> list[tuple[list[int], Curves
     groups = defaultdict(list)
     for index, curve in enumerate(curves):
         if len(curve.values):
-            groups[curve.schedule.hours.tobytes(), curve.schedule.kind].append(index)
+            injected = 1.0 if curve.is_fraction and not curve.per_ml else np.inf
+            groups[curve.schedule.hours.tobytes(), curve.schedule.kind, injected].append(index)
     return [
-        (members, Curves(np.column_stack([curves[index].values for index in members]), curves[members[0]].schedule))
-        for members in groups.values()
+        (
+            members,
+            Curves(
+                np.column_stack([curves[index].values for index in members]),
+                replace(curves[members[0]].schedule, injected=injected),
+            ),
+        )
+        for (*_, injected), members in groups.items()
     ]
 
 

@@ -23,6 +23,7 @@ from tracermap.pipelines.running import attributed_to, delivery_for
 from tracermap.pipelines.sources import as_image
 from tracermap.pipelines.tia.alignment import placed, register, stacked
 from tracermap.pipelines.tia.fitting import prepare_model
+from tracermap.pipelines.tia.masking import holding_any_tissue, scan_weights
 from tracermap.pipelines.tia.options import TiaOptions
 from tracermap.pipelines.tia.outlines import WideGrid, read_outlines
 from tracermap.pipelines.tia.partial_volume import corrected_columns, corrected_readings
@@ -36,7 +37,7 @@ _MOST_PREVIEWS = 17
 
 def from_scans(options: TiaOptions, engine: Engine, record: Record) -> TiaResult:
     contours, registration = options.contours, options.registration
-    scans = read_scans(options.source, options.times, options.reading, engine, record)
+    scans = read_scans(options.source, options.times, options.reading, options.predict, engine, record)
     first, grid = scans[0].series, scans[0].grid
     delivery, injected = delivery_for(options.products, first, engine), first.injected_activity() / 1e6
     record.note(injected_mbq=injected)
@@ -50,11 +51,12 @@ def from_scans(options: TiaOptions, engine: Engine, record: Record) -> TiaResult
 
     hours, totals = np.array([(scan.hours, scan.fraction) for scan in scans]).T
     timed = TimedImage(first.source, grid, stack, [Segment(slice(0, grid.shape[0]), Schedule(hours))])
-    image = masked(timed, mask, 1 / np.maximum(totals, 1e-3 * totals.max() + 1e-30), engine, gaps_allowed=True)
+    weights = scan_weights(hours, first.timeline.decay_rate * 3600)
+    image = masked(timed, mask, weights, engine, gaps_allowed=True, rule=holding_any_tissue)
     tissue = Tissue(image, shows_body=False)
     tissue.require_under(drawn, "--regions")
     tissue.require_under([] if mask is None else [Region.of("mask", 1, mask)], "--mask")
-    model = prepare_model(draw_sample(image), first.timeline, options.method, options.model, options.prior, record)
+    model = prepare_model(draw_sample(image), first.timeline, first.tracer, options, record)
     with attributed_to(first.source):
         stores = fit_image(image, model, engine)
     layers = {each.name: Map(each, grid, stores[each.name]) for each in (*model.outputs, STATUS)}
@@ -90,7 +92,7 @@ def from_scans(options: TiaOptions, engine: Engine, record: Record) -> TiaResult
         measured.statuses,
     )
     curves = region_curves(regions, hours, readings, injected)
-    return tia_result(curves, first.timeline, model, options.method, added, delivery, record)
+    return tia_result(curves, first.timeline, model, options, added, delivery, record)
 
 
 def _source_files(options: TiaOptions) -> SourceFiles:

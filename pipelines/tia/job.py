@@ -1,5 +1,6 @@
 """`tia`: read therapy scans or a table, prepare the model once, and apply it to the curves and the voxels."""
 
+from tracermap.imaging.errors import InputError
 from tracermap.pipelines.engine.scheduler import Engine
 from tracermap.pipelines.options.groups import Source
 from tracermap.pipelines.options.job import Request, require
@@ -20,6 +21,11 @@ def run(request: Request[TiaOptions]) -> TiaResult:
 
 
 def compute(options: TiaOptions, engine: Engine, record: Record) -> TiaResult:
+    if options.release_limit and options.predict:
+        raise InputError(
+            "--release-limit",
+            "a surrogate's readings do not say what the therapy's will be. Leave out either it or --predict.",
+        )
     table = table_among(require(options.source, "the scans or table"), options.times)
     return from_scans(options, engine, record) if table is None else _from_table(table, options, engine, record)
 
@@ -29,7 +35,7 @@ def _from_table(table: Source, options: TiaOptions, engine: Engine, record: Reco
     refuse_for_table(mask=contours.mask, regions=contours.regions or None, ct=options.registration.ct or None)
     refuse_for_table(calibration=reading.calibration, series=reading.series, orientation=reading.orientation)
     delivery = delivery_for(options.products, None, engine)
-    curves, timeline = read_table(table, reading, options.table, record)
+    curves, timeline, tracer = read_table(table, options, record)
     sample = [group for _, group in by_schedule(curves)]
-    model = prepare_model(sample, timeline, options.method, options.model, options.prior, record)
-    return tia_result(curves, timeline, model, options.method, FromScans(), delivery, record)
+    model = prepare_model(sample, timeline, tracer, options, record)
+    return tia_result(curves, timeline, model, options, FromScans(), delivery, record)

@@ -1,9 +1,12 @@
 """The options of `tia`."""
 
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 from tracermap.dosimetry.registry import THERAPY_MODELS
+from tracermap.imaging.errors import InputError
+from tracermap.imaging.nuclides import Nuclide
+from tracermap.imaging.units import factor_to, quantity, split_quantity
 from tracermap.pipelines.options import parsers
 from tracermap.pipelines.options.declaration import option
 from tracermap.pipelines.options.groups import (
@@ -19,6 +22,22 @@ from tracermap.pipelines.options.groups import (
 from tracermap.pipelines.options.job import Job
 from tracermap.pipelines.options.methods import HEADING, Method, method_option
 from tracermap.pipelines.tia.image_options import Registration, ScanContours
+from tracermap.pipelines.train.options import agent_option
+
+
+class ReleaseLimit(NamedTuple):
+    value: float
+    units: str
+    """MBq, uSv/h or cps."""
+
+
+def _release_limit(value: Any, source: str) -> ReleaseLimit:
+    written = parsers.text(value, source)
+    unit = (split_quantity(written) or (0, ""))[1]
+    for units in ("MBq", "uSv/h", "cps"):
+        if factor_to(unit, units):
+            return ReleaseLimit(quantity(written, units, source), units)
+    raise InputError(source, f"{value!r} is not a dose rate, count rate or activity. Write it like 20uSv/h or 800MBq.")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,7 +46,7 @@ class TableOptions:
 
     kind: str = choice(
         "What a table's curves are of. auto goes by the name; else a probe's, or one starting near 1, is whole-body.",
-        *("auto", "whole-body", "organ"),
+        *("auto", "whole-body", "organ", "blood"),
         default="auto",
     )
     date_order: str | None = choice("How to read dates such as 01/02/2024.", "dmy", "mdy")
@@ -41,9 +60,22 @@ class TiaOptions:
     out: str | None = output("The folder to write.")
     contours: ScanContours
     method: Method = method_option(THERAPY_MODELS, "ml")
+    agent: str | None = agent_option("DICOM or a sidecar may state it.", heading=HEADING)
     model: str | None = path("A model file from tracermap train.", parse=parsers.text, heading=HEADING)
     prior: str | None = path(
         "A TOML file of the curves to expect, in place of the built-in one.", parse=parsers.text, heading=HEADING
+    )
+    predict: Nuclide | None = option(
+        "Give the TIAc that this nuclide would have, such as Lu-177, from readings of a surrogate.",
+        parsers.nuclide,
+        placeholder="NUCLIDE",
+        heading=HEADING,
+    )
+    release_limit: ReleaseLimit | None = option(
+        "Add when each patient falls below a probe's reading or an activity, such as 20uSv/h or 800MBq.",
+        _release_limit,
+        placeholder="LIMIT",
+        heading=HEADING,
     )
     registration: Registration
     table: TableOptions

@@ -1,15 +1,16 @@
 """A therapy run's result, from its curves and its prepared model."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from datetime import datetime
 from functools import partial
 
 from tracermap.dosimetry.time_activity.regional import fit_regions
 from tracermap.dosimetry.time_activity.study import TherapyModel
 from tracermap.imaging.tables.write import Row
 from tracermap.imaging.timeline import Timeline
+from tracermap.imaging.units import factor_to
 from tracermap.kinetics.core.status import Status
-from tracermap.pipelines.options.methods import Method
 from tracermap.pipelines.results.base import Delivery
 from tracermap.pipelines.results.maps import Map
 from tracermap.pipelines.results.record import Record
@@ -18,9 +19,14 @@ from tracermap.pipelines.results.tia import Readings, TiaImageDetails, TiaResult
 from tracermap.pipelines.running import attributed_to
 from tracermap.pipelines.tia.comparison import curve_plots
 from tracermap.pipelines.tia.curves import TimeActivityCurve, fit_each
+from tracermap.pipelines.tia.options import TiaOptions
+from tracermap.pipelines.tia.release import dated, release_columns
 from tracermap.pipelines.tia.rows import curve_row
 
 _MOSTLY_EXTRAPOLATED = 0.5
+_DISAGREEMENT = 0.1
+"""About twice the usual deviation of a region's TIAc."""
+_MOST_NAMED = 8
 
 
 @dataclass(frozen=True)
@@ -39,18 +45,24 @@ def tia_result(
     curves: list[TimeActivityCurve],
     timeline: Timeline,
     model: TherapyModel,
-    method: Method,
+    options: TiaOptions,
     scans: FromScans,
     delivery: Delivery,
     record: Record,
 ) -> TiaResult:
+    method, limit = options.method, options.release_limit
+    more, zeros = scans.columns or [{}] * len(curves), [_zero(curve, options.reading.injected_at) for curve in curves]
     with attributed_to(timeline.facts.source):
         fits = fit_each(curves, partial(fit_regions, model), model.study.decay_rate)
-    more = scans.columns or [{}] * len(curves)
-    rows = [curve_row(curve, fit, model, method.name, own) for curve, fit, own in zip(curves, fits, more, strict=True)]
+        first = release_columns(curves, fits, zeros, model, limit, record) if limit else [{}] * len(curves)
+    rows = [
+        curve_row(curve, fit, model, method.name, released, own)
+        for curve, fit, released, own in zip(curves, fits, first, more, strict=True)
+    ]
     for row, status in zip(rows, scans.statuses, strict=False):
         if Status(row["status"]).has_value and (status is Status.CUT_OFF or not row["status"]):
             row.update(status_columns(status))
+    _warn_of_disagreement(rows, record)
     counts = count_statuses(scans.layers, "curves", rows, record)
     if uncertain := [row["region"] for row in rows if row.get("extrapolated", 0) > _MOSTLY_EXTRAPOLATED]:
         record.warn(
@@ -67,7 +79,37 @@ def tia_result(
         method=method.name,
         title=model.title,
         nuclide=timeline.nuclide,
-        readings=[Readings(curve.schedule.hours.tolist(), curve.values.tolist(), curve.units) for curve in curves],
+        readings=[_readings(curve, zero) for curve, zero in zip(curves, zeros, strict=True)],
+        release_limit=limit,
         plots=curve_plots(curves, (model, fits), method, rows) if delivery.report else [],
         image=scans.details,
     )
+
+
+def _zero(curve: TimeActivityCurve, injected_at: float | datetime | None) -> datetime | None:
+    """From the sheet or the user. A date in DICOM is a detail of the patient, and stays there."""
+    given = injected_at if isinstance(injected_at, datetime) and injected_at.year > 1 else None
+    return (curve.read and curve.read.zero) or given
+
+
+def _readings(curve: TimeActivityCurve, zero: datetime | None) -> Readings:
+    hours, read = curve.schedule.hours.tolist(), curve.read
+    readings = Readings(
+        hours, curve.values.tolist(), curve.units, dates=[dated(zero, h) for h in hours] if zero else []
+    )
+    if read is None or not hours:
+        return readings
+    return replace(
+        readings, as_read=(read.values / (factor_to(read.units, read.measure) or 1)).tolist(), read_units=read.units
+    )
+
+
+def _warn_of_disagreement(rows: list[Row], record: Record) -> None:
+    gaps = {row["region"]: row["tiac_voxel_sum_h"] / row["tiac_h"] - 1 for row in rows if "tiac_voxel_sum_h" in row}
+    if apart := sorted((name for name in gaps if abs(gaps[name]) > _DISAGREEMENT), key=lambda name: -abs(gaps[name])):
+        named = ", ".join(f"{name} ({gaps[name]:+.0%})" for name in apart[:_MOST_NAMED])
+        record.warn(
+            f"The map's voxel sum differs from the fit of the region's own curve by over {_DISAGREEMENT:.0%} in "
+            f"{len(apart)} region(s), most in {named}. Compare tiac_voxel_sum_h with tiac_h, and check the "
+            "registration and the noise there, since dose is computed from the map."
+        )

@@ -21,14 +21,16 @@ _PARAMETERS = (
     "early_half_life_h",
     "amplitude",
     "early_amplitude",
+    "middle_half_life_h",
+    "middle_amplitude",
     "extrapolated",
     "model_probability",
 )
 _IN_OTHER_COLUMNS = ("tiac", "tiac_sd", "model")
 
 
-def curve_row(curve: TimeActivityCurve, fit: CurveFit, model: TherapyModel, method: str, more: Row) -> Row:
-    """A curve's estimates, then the columns of `more`, then its status."""
+def curve_row(curve: TimeActivityCurve, fit: CurveFit, model: TherapyModel, method: str, first: Row, more: Row) -> Row:
+    """A curve's integrals, the columns of `first`, its parameters, the columns of `more`, and its status."""
     values, suffix = fit.values, "_per_ml" if curve.per_ml else ""
     integral, deviation, code = (values.get(name, np.nan) for name in _IN_OTHER_COLUMNS)
     to_fraction, to_megabecquerel = (1, curve.injected_mbq or np.nan) if curve.is_fraction else (np.nan, 1)
@@ -39,6 +41,7 @@ def curve_row(curve: TimeActivityCurve, fit: CurveFit, model: TherapyModel, meth
         f"tiac_h{suffix}": integral * to_fraction,
         f"tiac_sd_h{suffix}": deviation * to_fraction,
         f"tia_mbq_h{suffix}": integral * to_megabecquerel,
+        **first,
         **{name: values[name] for name in names if name in values},
     }
     if not curve.is_fraction:

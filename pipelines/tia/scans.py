@@ -9,6 +9,7 @@ import numpy as np
 from tracermap.imaging.errors import InputError
 from tracermap.imaging.grid import Grid
 from tracermap.imaging.load import load_scans
+from tracermap.imaging.nuclides import Nuclide
 from tracermap.imaging.series import Series, of_one_injection
 from tracermap.imaging.timeline import Decay
 from tracermap.imaging.voxels import Voxels, scaled
@@ -17,9 +18,10 @@ from tracermap.pipelines.engine.scheduler import Engine
 from tracermap.pipelines.options.groups import Reading, Source
 from tracermap.pipelines.results.record import Record
 from tracermap.pipelines.sources import as_image, note_series, overrides_of
+from tracermap.pipelines.tia.curves import MOST_HELD, check_injected
+from tracermap.pipelines.tia.surrogates import as_therapy, decay_swap
 
 _MOST_SCANS = 64
-_LARGEST_BODY_ML = 250e3
 
 
 @dataclass(frozen=True)
@@ -39,8 +41,14 @@ class Scan:
 
 
 def read_scans(
-    sources: Sequence[Source], hours: Sequence[float] | None, reading: Reading, engine: Engine, record: Record
+    sources: Sequence[Source],
+    hours: Sequence[float] | None,
+    reading: Reading,
+    predict: Nuclide | None,
+    engine: Engine,
+    record: Record,
 ) -> list[Scan]:
+    """With `predict`, the scans are returned as that nuclide would have given them."""
     parts = [series for source in sources for series in load_scans(as_image(source, reading.affine), reading.series)]
     count = sum(series.voxels.shape[0] for series in parts)
     if count > _MOST_SCANS:
@@ -48,9 +56,11 @@ def read_scans(
     parts = [_as_given(series, reading) for series in (parts if hours is None else _at_times(parts, hours))]
     parts = of_one_injection(parts)
     activity = next((series.activity for series in parts if series.activity), None) or parts[0].injected_activity()
+    check_injected(activity / 1e6, "--activity" if reading.activity else parts[0].source)
+    tracer = next((series.tracer for series in parts if series.tracer), "")
     scans: list[Scan] = []
     for series in parts:
-        scans += _scans_of(replace(series, activity=activity), engine, len(scans))
+        scans += _scans_of(replace(series, activity=activity, tracer=tracer), engine, len(scans))
     scans.sort(key=lambda scan: scan.hours)
     for number, scan in enumerate(scans, start=1):
         note_series(record, scan.series, "scan", f"scan{number}_")
@@ -59,7 +69,14 @@ def read_scans(
         _check_pair(earlier, later, record)
     if any(scan.series.timeline.decay is Decay.INJECTION for scan in scans):
         record.step("Physical decay, which the export had removed, was put back.")
-    return scans
+    return scans if predict is None else [_predicted(scan, predict, record) for scan in scans]
+
+
+def _predicted(scan: Scan, therapy: Nuclide, record: Record) -> Scan:
+    timeline = scan.series.timeline
+    factor = decay_swap(timeline, therapy, np.array([scan.hours])).item()
+    series = replace(scan.series, timeline=as_therapy(timeline, therapy, record))
+    return replace(scan, series=series, voxels=scaled(scan.voxels, factor), fraction=scan.fraction * factor)
 
 
 def _at_times(parts: list[Series], hours: Sequence[float]) -> list[Series]:
@@ -93,9 +110,9 @@ def _check_pair(earlier: Scan, later: Scan, record: Record) -> None:
 
 
 def _check_activity(scan: Scan, injected: float, record: Record) -> None:
-    """Somewhat more than was injected may be calibration. A concentration ten times too high is a wrong unit."""
+    """Somewhat more than was injected may be calibration. Half as much again is a wrong unit or activity."""
     held = f"holds {scan.fraction * injected / 1e6:.4g} MBq of the {injected / 1e6:.4g} MBq injected"
-    if scan.fraction * min(1, _LARGEST_BODY_ML / (scan.grid.size * scan.grid.voxel_ml)) > 10:
+    if scan.fraction > MOST_HELD:
         raise InputError(scan.series.source, f"it {held}. Check the units and --activity.")
     if scan.fraction > 1.1:
         record.warn(f"The scan at {scan.hours:.1f} h {held}. Check its calibration and --activity.")

@@ -9,21 +9,25 @@ import numpy as np
 from tracermap.dosimetry.time_activity.study import Kind, Schedule
 from tracermap.imaging.errors import InputError
 from tracermap.imaging.overrides import Overrides
-from tracermap.imaging.sidecar import injected_activity, read_timeline
+from tracermap.imaging.sidecar import injected_activity, read_timeline, tracer_name
 from tracermap.imaging.tables.sheet import is_table
-from tracermap.imaging.tables.therapy import TherapyCurve, read_therapy_table
+from tracermap.imaging.tables.therapy import TherapyCurve, TherapyTable, read_therapy_table
 from tracermap.imaging.timeline import Decay, Timeline
-from tracermap.pipelines.options.groups import Reading, Source
+from tracermap.pipelines.options.groups import Source
 from tracermap.pipelines.options.job import require
 from tracermap.pipelines.results.record import Record
 from tracermap.pipelines.sources import refuse_for_table
-from tracermap.pipelines.tia.curves import TimeActivityCurve
-from tracermap.pipelines.tia.options import TableOptions
+from tracermap.pipelines.tia.curves import MOST_HELD, PROBE_UNITS, TimeActivityCurve, check_injected
+from tracermap.pipelines.tia.names import names_blood, names_organ, names_thyroid_uptake, names_whole_body
+from tracermap.pipelines.tia.options import TiaOptions
+from tracermap.pipelines.tia.surrogates import as_therapy, decay_swap
 
 _LATEST_FIRST_READING = 6.0
 """Hours. By then much may have been excreted, so a first reading no longer stands for all that was injected."""
-_WHOLE_BODY = re.compile(r"(whole|total)[ _-]?body|\bwb\b", re.IGNORECASE)
-_ORGAN = re.compile(r"liver|thyroid|kidney|spleen|lung|lesion|tumou?r|lobe|remainder|remnant", re.IGNORECASE)
+_UNCALIBRATED = (
+    "{name!r} is in {units}, which has no calibration, and by its name or --kind it is not the whole body, so it has "
+    "no TIAc. Convert it to MBq, %IA or kBq/mL or, if it is a whole-body probe's, rename it."
+)
 
 
 def table_among(sources: Sequence[Source], hours: Sequence[float] | None) -> Source | None:
@@ -41,13 +45,15 @@ def table_among(sources: Sequence[Source], hours: Sequence[float] | None) -> Sou
     return source
 
 
-def read_table(
-    source: Source, reading: Reading, options: TableOptions, record: Record
-) -> tuple[list[TimeActivityCurve], Timeline]:
-    table = read_therapy_table(source, reading.units, reading.injected_at, options.date_order)
+def read_table(source: Source, options: TiaOptions, record: Record) -> tuple[list[TimeActivityCurve], Timeline, str]:
+    """The curves, their timeline, and the agent's name if a sidecar states it."""
+    reading = options.reading
+    table = read_therapy_table(source, reading.units, reading.injected_at, options.table.date_order)
     stated = read_timeline({k: v for k, v in table.sidecar.items() if "Frame" not in k}, table.source, (1, 1))
     given = Overrides(nuclide=reading.nuclide, decay_corrected_to=reading.decay_corrected_to)
     timeline = given.retimed(stated.assuming(Decay.NONE, "convention for therapy tables"), (1, 1))
+    if stated.decay is None and reading.decay_corrected_to is None:
+        _ask_about_thyroid_uptake(table)
     record.add_input("curves", table.files)
     record.add_facts(timeline)
     record.warn(*table.notes)
@@ -59,24 +65,52 @@ def read_table(
     )
     reference_s = 0 if timeline.decay_time is None else timeline.decay_time.min() - (timeline.injection or 0)
     removed_rate, in_sidecar = timeline.decay_rate * corrected, injected_activity(table.sidecar, table.source)
-    curves = []
+    therapy, curves = as_therapy(timeline, options.predict, record), []
     for read in table.curves:
         present = read.values * np.exp(-removed_rate * (read.hours * 3600 - reference_s))
         injected = reading.activity or read.activity or (in_sidecar and in_sidecar / 1e6)
-        curves.append(_curve(replace(read, values=present, activity=injected), options.kind, timeline, record))
+        check_injected(injected, "--activity" if reading.activity else table.source)
+        curve = _curve(replace(read, values=present, activity=injected), options.table.kind, timeline, record)
+        swapped = curve.values * decay_swap(timeline, options.predict, curve.schedule.hours)
+        curves.append(replace(curve, values=swapped, read=read))
+    if not any(len(curve.values) for curve in curves) and (
+        parts := [c for c in table.curves if _lacks_scale(c, options.table.kind)]
+    ):
+        raise InputError(table.source, _UNCALIBRATED.format(name=parts[0].name, units=parts[0].units))
     if not all(curve.is_fraction for curve in curves):
         record.warn("No injected activity was given, so there is TIA but no TIAc. See --activity.")
-    return curves, timeline
+    return curves, therapy, tracer_name(table.sidecar, table.source)
+
+
+def _ask_about_thyroid_uptake(table: TherapyTable) -> None:
+    """Uptake is counted against a standard that decays along with it, so most sheets have the decay removed."""
+    for read in table.curves:
+        if read.measure == "FIA" and re.search("%|percent", read.units.lower()) and names_thyroid_uptake(read.name):
+            raise InputError(
+                table.source,
+                f"{read.name!r} is an uptake in percent, which is usually corrected for decay. Give "
+                "--decay-corrected-to injection if it was counted against a standard, or --decay-corrected-to none if "
+                "it is the activity present.",
+            )
+
+
+def _lacks_scale(read: TherapyCurve, kind: str) -> bool:
+    """Only the whole body is known to hold all that was injected at a probe's first reading."""
+    is_part = kind == "blood" or names_blood(read.name) or (kind != "whole-body" and names_organ(read.name))
+    return read.measure in PROBE_UNITS and is_part
 
 
 def _curve(read: TherapyCurve, kind: str, timeline: Timeline, record: Record) -> TimeActivityCurve:
-    hours, values, source = read.hours, read.values, timeline.facts.source
-    per_ml, probe = read.measure.endswith("/mL"), read.measure in ("cps", "uSv/h")
+    hours, values = read.hours, read.values
+    per_ml, probe = read.measure.endswith("/mL"), read.measure in PROBE_UNITS
     is_fraction = not read.measure.startswith("MBq") or read.activity is not None
-    if read.measure.startswith("MBq") and read.activity:
-        values = values / read.activity
+    empty = TimeActivityCurve(read.name, Schedule(hours[:0]), values[:0], is_fraction, per_ml, read.activity)
     if not len(hours):
-        return TimeActivityCurve(read.name, Schedule(hours), values, is_fraction, per_ml, read.activity)
+        return empty
+    if _lacks_scale(read, kind):
+        record.warn(_UNCALIBRATED.format(name=read.name, units=read.units))
+        return empty
+    scale = read.activity if read.measure.startswith("MBq") and read.activity else 1.0
     if probe:
         first = values[hours == hours[0]].mean()
         if hours[0] > _LATEST_FIRST_READING or not first > 0:
@@ -84,29 +118,29 @@ def _curve(read: TherapyCurve, kind: str, timeline: Timeline, record: Record) ->
                 f"{read.name} has no positive reading within {_LATEST_FIRST_READING:g} h of injection to scale the "
                 "others to."
             )
-            return TimeActivityCurve(read.name, Schedule(hours[:0]), values[:0], injected_mbq=read.activity)
+            return empty
         record.step("Probe readings were scaled to the first, which was taken to hold all that was injected.")
-        values = values / first * np.exp(-timeline.decay_rate * 3600 * hours[0])
-    if is_fraction and not per_ml and np.median(values[:3]) > 1.5:
+        scale = first / np.exp(-timeline.decay_rate * 3600 * hours[0])
+    values = values / scale
+    # One high reading of a probe is a wild one, which the fit can leave out. It says nothing of the units.
+    if is_fraction and not per_ml and (np.median(values[:3]) if probe else values.max()) > MOST_HELD:
         raise InputError(
-            source,
+            timeline.facts.source,
             f"{read.name!r} holds {values.max():.3g} times the injected activity. Check its units and --activity.",
         )
-    whole = (
-        is_fraction
-        and not per_ml
-        and (kind == "whole-body" or (kind == "auto" and (probe or _is_whole_body(read, values[0]))))
-    )
-    if kind == "whole-body" and not whole:
+    schedule = Schedule(hours, _kind(read, kind, values[0], can_be_whole=is_fraction and not per_ml))
+    return replace(empty, schedule=schedule, values=values, probe_scale=float(scale) if probe else None)
+
+
+def _kind(read: TherapyCurve, given: str, first: float, *, can_be_whole: bool) -> Kind:
+    """By its name if that tells, and otherwise the whole body by holding nearly everything soon after the injection."""
+    if given == "blood" or (given != "organ" and names_blood(read.name)):
+        return Kind.BLOOD
+    if given == "whole-body" and not can_be_whole:
         raise InputError("--kind", "a whole-body curve must be a fraction of the injected activity. Give --activity.")
-    # Exactly 1 with others that scatter means that the user has scaled to the first reading.
-    relative = probe or (values[0] == 1 and hours[0] <= _LATEST_FIRST_READING)
-    schedule = Schedule(hours, Kind.ORGAN if not whole else Kind.RELATIVE if relative else Kind.WHOLE_BODY)
-    return TimeActivityCurve(read.name, schedule, values, is_fraction, per_ml, read.activity)
-
-
-def _is_whole_body(read: TherapyCurve, first: float) -> bool:
-    """By its name if that tells, and otherwise by holding nearly everything soon after the injection."""
-    if _WHOLE_BODY.search(read.name) or _ORGAN.search(read.name):
-        return not _ORGAN.search(read.name)
-    return bool(first > 0.75 and read.hours[0] <= _LATEST_FIRST_READING)
+    probe, is_early = read.measure in PROBE_UNITS, read.hours[0] <= _LATEST_FIRST_READING
+    looks_whole = not names_organ(read.name) and (probe or names_whole_body(read.name) or (first > 0.75 and is_early))
+    if given == "whole-body" or (given == "auto" and can_be_whole and looks_whole):
+        # Exactly 1 with others that scatter means that the user has scaled to the first reading.
+        return Kind.RELATIVE if probe or (first == 1 and is_early) else Kind.WHOLE_BODY
+    return Kind.ORGAN

@@ -16,14 +16,19 @@ from typing import Any
 
 import numpy as np
 
-from tracermap.dosimetry.time_activity.built_in import PriorSettings, built_in_settings, priors_from
+from tracermap.dosimetry.time_activity.agents import (
+    UNKNOWN,
+    PriorSettings,
+    agent_shares,
+    built_in_settings,
+    priors_from,
+)
 from tracermap.dosimetry.time_activity.prior import Prior
 from tracermap.dosimetry.time_activity.study import Arrays, Kind
 from tracermap.imaging.archive import ZIP_FAULTS, check_expansion
 from tracermap.imaging.errors import InputError, reading
 from tracermap.pipelines.options.settings import read_toml
 from tracermap.pipelines.results.publish import whole_file
-from tracermap.pipelines.results.record import Record
 from tracermap.pipelines.running import attributed_to
 
 FORMAT = 1
@@ -57,32 +62,31 @@ class TrainedArrays:
         return arrays
 
 
-def prior_settings(nuclide: str | None, prior_file: str | None) -> PriorSettings:
-    if prior_file is None:
-        return built_in_settings(nuclide)
-    return dict.fromkeys(("organ", "whole-body"), read_toml(Path(prior_file)))
+def prior_settings(
+    nuclide: str | None, agent: str | None, prior_file: str | None, surrogate: str | None = None
+) -> PriorSettings:
+    """`agent` is what the user or the files state."""
+    if prior_file is not None:
+        return dict.fromkeys(("organ", "whole-body"), read_toml(Path(prior_file)))
+    return built_in_settings(agent_shares(agent or UNKNOWN, nuclide, surrogate))
 
 
-def open_priors(
-    model_file: str | None, prior_file: str | None, nuclide: str | None, method: str, record: Record
+def open_model(
+    model_file: str, nuclide: str | None, agent: str | None, method: str
 ) -> tuple[dict[Kind, Prior], TrainedArrays]:
     """A model file brings its prior, so it also serves schedules other than the one that it was trained for."""
-    if model_file is None:
-        record.add_input("prior", [Path(prior_file)] if prior_file else [])
-        with attributed_to(prior_file):
-            return priors_from(prior_settings(nuclide, prior_file)), TrainedArrays()
-    if prior_file is not None:
-        raise InputError("--prior", "a model file has its own prior. Give either --model or --prior.")
-    record.add_input("model", [Path(model_file)])
     description, held = _read(Path(model_file))
     if (trained_for := description.get("nuclide")) != nuclide:
         raise InputError(model_file, f"it was trained for {trained_for}, not {nuclide}. Train one for this nuclide.")
+    if agent is not None and description.get("agent") != agent:
+        raise InputError(model_file, f"it was not trained for {agent}. Train one with --agent, or leave that out.")
     if description.get("method") != method:
         raise InputError(
             model_file, f"it is for --method {description.get('method')}. Use that method, or leave it out."
         )
     settings = description.get("priors")
-    if not isinstance(settings, dict) or not all(isinstance(settings.get(k), dict) for k in ("organ", "whole-body")):
+    kinds = {"organ", "whole-body", *settings} if isinstance(settings, dict) else ()
+    if not isinstance(settings, dict) or not all(isinstance(settings.get(kind), dict) for kind in kinds):
         raise InputError(model_file, "it lacks its priors, so it is damaged. Train it again.")
     with attributed_to(model_file):
         return priors_from(settings), TrainedArrays(held)

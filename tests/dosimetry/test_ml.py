@@ -53,13 +53,13 @@ def test_any_schedule_gives_the_integral_of_the_reported_curve(seed):
     assert abs(row["tiac_h"] - 0.02 * 54 / LN2) < 3 * row["tiac_sd_h"]
 
 
-def test_very_slow_clearance_goes_to_a_fit():
+def test_very_slow_clearance_is_outside_the_prior():
     hours = studies.probe_hours(6)
     row = tracermap.tia(studies.fraction_table(hours, 0.5 ** (hours / 120)), nuclide="I-131").table[0]
     assert row["status"] == Status.OUTSIDE_PRIOR and row["tiac_h"] == pytest.approx(120 / LN2, rel=0.01)
 
 
-def test_very_late_uptake_goes_to_a_fit():
+def test_very_late_uptake_is_outside_the_prior():
     row = organ(0.02 * (0.5 ** (HOURS / 100) - 0.5 ** (HOURS / 40)))
     assert row["status"] == Status.OUTSIDE_PRIOR and row["tiac_h"] == pytest.approx(0.02 * 60 / LN2, rel=0.02)
 

@@ -125,7 +125,12 @@ def test_slices_of_padding_are_missing_and_not_empty(torso):
 
 
 def test_more_activity_than_was_injected(torso):
-    assert "calibration" in tracermap.tia(**studies.scans(torso) | {"activity": "100MBq"}).warnings[0]
+    assert (
+        "calibration"
+        in tracermap.tia(
+            **studies.scans(torso) | {"activity": f"{torso.image[..., 0].sum() * VOXEL_ML / 1.3e6:.0f}MBq"}
+        ).warnings[0]
+    )
     with pytest.raises(tracermap.InputError, match="Check the units"):
         tracermap.tia(**studies.scans(torso) | {"units": "kBq/mL"})
 
