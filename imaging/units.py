@@ -28,9 +28,10 @@ _SPELLINGS: dict[str, dict[str, float]] = {
     "mass": {"g": 1e-3, "kg": 1, "lb lbs": 0.45359237},
     "dose": {"gy": 1, "cgy": 1e-2, "mgy": 1e-3, "ugy": 1e-6},
     "equivalent dose": {"sv": 1e6, "msv": 1e3, "usv": 1, "nsv": 1e-3, "mrem mr": 10, "urem ur": 0.01},
-    "counts": {"count counts cnts cts": 1},
+    "counts": {"count counts cnts cts": 1, "kcounts kcts": 1e3},
     "count rate": {"cps": 1, "kcps": 1e3, "cpm": 1 / 60},
     "injected": {"fia": 1, "%ia %id": 0.01},
+    "SUV": {"suv suvbw suvmean": 1},
     "bytes": {"kb": 1e3, "mb": 1e6, "gb": 1e9, "tb": 1e12, "mib": 2**20, "gib": 2**30},
     "": {"1 fraction unitless arbitrary ratio": 1, "% percent": 0.01},
 }  # fmt: skip
@@ -59,11 +60,22 @@ class Calibration:
     """Whether the value is in counts per second and Bq. Otherwise it is in Bq/mL per count."""
 
 
+@dataclass(frozen=True)
+class Concentration:
+    """A unit of activity in tissue or blood."""
+
+    scale: str
+    """Bq/mL, SUV or FIA/mL. Only the injected activity and the body's weight lead from one to another."""
+    factor: float
+    per_gram: bool = False
+
+
 @lru_cache(maxsize=1024)
 def parse_unit(text: str) -> Unit | None:
     if "mBq" in text:  # a thousand million times less than MBq, and more often a slip than meant
         return None
     plain = re.sub(r"%\s+", "%", text.lower().translate(_PLAIN)).replace("bqml", "bq/ml").replace(" per ", "/")
+    plain = re.sub(r"%(of )?(inj\w*\.?|admin\w*) (activity|dose)", "%ia", plain)
     factor, dimensions = 1.0, Counter[str]()
     for index, side in enumerate(plain.split("/")):
         for word in re.findall(r"[^\s*·×.]+", side):
@@ -80,6 +92,16 @@ def factor_to(text: str | None, target: str) -> float | None:
     given, wanted = parse_unit(text or ""), parse_unit(target)
     assert wanted is not None
     return given.factor / wanted.factor if given and given.dimensions == wanted.dimensions else None
+
+
+def concentration(text: str | None) -> Concentration | None:
+    if factor := factor_to(text, "SUV") or factor_to(text, "g/mL"):
+        return Concentration("SUV", factor)
+    for scale in ("Bq/mL", "FIA/mL"):
+        for target in (scale, scale.replace("mL", "g")):
+            if factor := factor_to(text, target):
+                return Concentration(scale, factor, per_gram=target != scale)
+    return None
 
 
 def split_quantity(text: object) -> tuple[float, str] | None:

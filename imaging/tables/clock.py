@@ -1,8 +1,10 @@
-"""When each row of a therapy table was measured."""
+"""When a table's rows were measured: as times since the injection, or by the clock."""
 
 import re
-from dataclasses import dataclass, replace
-from datetime import datetime
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta, timezone, tzinfo
+from zoneinfo import ZoneInfo
 
 import numpy as np
 
@@ -10,108 +12,208 @@ from tracermap.imaging.dates import day_comes_first, has_clock, parse_moment
 from tracermap.imaging.errors import InputError
 from tracermap.imaging.grid import Array
 from tracermap.imaging.sidecar import Sidecar
-from tracermap.imaging.tables.pet import stated_units
-from tracermap.imaging.tables.sheet import Column, Sheet
+from tracermap.imaging.tables.columns import Column, Sheet
+from tracermap.imaging.tables.headings import is_sexagesimal
+from tracermap.imaging.tables.numbers import MISSING
 from tracermap.imaging.units import factor_to
 
+TIME_ROLES = ("elapsed", "time", "clock", "date")
+_COLONS = re.compile(r"([-+]?)(\d+):(\d\d?(?:[.,]\d+)?)(?::(\d\d?(?:[.,]\d+)?))?")
+_MIDNIGHT = re.compile(r"[ T]0?0:00(:00(\.0+)?)?$")
+_TIME_OF_DAY = re.compile(r"\d\d?(:\d\d| ?[ap]\.?m)", re.IGNORECASE)
+_ZONE = re.compile(
+    r"(.*?(?:\d:\d\d(?::\d\d)?|T\d{4,6}|^\d{12,14})(?:[.,]\d+)?(?: ?[ap]\.?m\.?)?) ?([A-Z]{1,5})? ?"
+    r"(?:([-+−])(\d\d?):?(\d\d)?)?",
+    re.IGNORECASE,
+)
+"""A date and time, and then a zone's name, an offset or both."""
+_ZONE_HOURS = {"Z": 0, "UTC": 0, "GMT": 0, "WET": 0, "WEST": 1, "BST": 1, "CET": 1, "MEZ": 1, "CEST": 2, "MESZ": 2}
+_ZONE_HOURS |= {"EET": 2, "EEST": 3, "EST": -5, "EDT": -4, "CST": -6, "CDT": -5, "MST": -7, "MDT": -6}
+_ZONE_HOURS |= {"PST": -8, "PDT": -7, "JST": 9, "AEST": 10, "AEDT": 11}
+_DAY_S = 86400
 
-@dataclass(frozen=True)
-class ElapsedTimes:
-    """A table that gives the hours since injection."""
 
-    sheet: Sheet
-    elapsed: Array
+def time_columns(sheet: Sheet, sidecar: Sidecar) -> tuple[Column | None, Column | None]:
+    """The column of times, and that of dates. Times since the injection come before those by the clock."""
+    times = sheet.with_role("elapsed", "time", "clock")
+    has_clock_times = any(has_colons(column) for column in times)
 
-    def hours(self, members: Array, chosen: Array, probe: bool) -> Array:
-        return _checked(self.sheet, chosen, self.elapsed[chosen])
+    def preference(column: Column) -> tuple[bool, bool, float]:
+        unit_s = factor_to(column.stated_units(sidecar), "s")
+        only_numbers_days = has_clock_times and (unit_s or 0) >= _DAY_S
+        return unit_s is None or only_numbers_days, not has_colons(column) and unit_s is None, unit_s or 0
 
-    def counts_from_first_reading(self, members: Array) -> bool:
+    chosen = min(times, key=preference, default=None)
+    if chosen is not None:
+        sheet.find(chosen.key)
+    return chosen, sheet.first("date")
+
+
+def has_colons(column: Column) -> bool:
+    return any(map(has_clock, column.cells[:200]))
+
+
+def elapsed_seconds(sheet: Sheet, column: Column, units: str | None, pairs: str) -> Array:
+    """Of numbers with a unit of time, or of times such as 1:30. Without a unit those are read as `pairs` says."""
+    factor = factor_to(units, "s")
+    if not any(":" in cell for cell in column.cells):
+        if factor is None:
+            cause = f"{units!r} is not a unit of time" if units else f"column {column.name!r} has no unit of time"
+            raise sheet.not_understood(cause, "time [h]" if pairs == "h:mm" else "time [s]")
+        sheet.use(column, "time", units)
+        return sheet.numbers(column) * factor
+    style = (units or "").lower() if is_sexagesimal(units) else pairs if factor is None else "h" * (factor > 60)
+    in_minutes, parts = not style.startswith("h"), [_COLONS.fullmatch(cell) for cell in column.cells]
+    # Excel takes a typed 1:30 for an hour and a half, and keeps it as 1:30:00.
+    retyped = style.startswith("m") and units and all(found and found[4] == "00" for found in filter(None, parts))
+    seconds = np.full(len(parts), np.nan)
+    for row, (cell, found) in enumerate(zip(column.cells, parts, strict=True)):
+        if found:
+            a, b, c = (float((text or "0").replace(",", ".")) for text in found.groups()[1:])
+            is_short = retyped or (in_minutes and found[4] is None)
+            seconds[row] = (-1 if found[1] == "-" else 1) * (60 * a + b if is_short else 3600 * a + 60 * b + c)
+        elif cell == "0" or (factor and re.fullmatch(r"\d+(\.\d+)?", cell)):
+            seconds[row] = float(cell) * (factor or 0)
+        elif cell.lower() not in MISSING:
+            raise sheet.error(
+                row, f"{cell[:40]!r} is not a time like the others in column {column.name!r}. Correct it."
+            )
+    in_three_parts = not retyped and any(found and found[4] for found in parts)
+    sheet.use(column, "time", "h:mm:ss" if in_three_parts else "mm:ss" if in_minutes else "h:mm")
+    return seconds
+
+
+def is_elapsed(column: Column, units: str | None) -> bool:
+    """Whether its heading or cells show that it counts from the injection, where it could be a time of day."""
+    if not has_colons(column):
+        return True
+    parts = [_COLONS.fullmatch(cell) for cell in column.cells if ":" in cell]
+    if not parts or not all(parts):
         return False
-
-    def zero(self, members: Array) -> datetime | None:
-        return None
+    is_no_time_of_day = any(found and (found[1] or int(found[2]) > 23) for found in parts)
+    says_so = column.role == "elapsed" or bool(factor_to(units, "s")) or (units or "").lower().startswith("m")
+    return is_no_time_of_day or says_so
 
 
 @dataclass(frozen=True)
-class DatedTimes:
-    """A table that gives dates and clock times."""
+class Dated:
+    """For each row, when it was measured and when the sheet says that its injection was."""
 
-    sheet: Sheet
     moments: list[datetime | None]
     injections: list[datetime | None]
 
-    def hours(self, members: Array, chosen: Array, probe: bool) -> Array:
-        """Of the `chosen` rows, among all the `members` that belong to one injection."""
-        zero = self._injection(members)
-        if zero is None and not probe:
-            raise InputError(self.sheet.source, "its readings are dated, but the injection is not. Give --injected-at.")
-        zero = self.zero(members)
-        moments = [self.moments[index] for index in chosen]
-        hours = np.array([(m - zero).total_seconds() / 3600 if m and zero else np.nan for m in moments])
-        return _checked(self.sheet, chosen, hours)
 
-    def counts_from_first_reading(self, members: Array) -> bool:
-        return self._injection(members) is None
-
-    def zero(self, members: Array) -> datetime | None:
-        """The moment that hours count from."""
-        return self._injection(members) or min(filter(None, (self.moments[index] for index in members)), default=None)
-
-    def _injection(self, members: Array) -> datetime | None:
-        return next(filter(None, (self.injections[index] for index in members)), None)
-
-
-def read_clock(
+def read_dated(
     sheet: Sheet,
-    time: Column | None,
+    clock: Column | None,
     date: Column | None,
-    injection: list[Column],
-    sidecar: Sidecar,
     date_order: str | None,
-    injected_at: float | datetime | None,
-) -> ElapsedTimes | DatedTimes:
-    if time is not None and date is None and factor_to(time.units, "h") == 1:
-        time = replace(time, cells=[_decimal_hours(cell) for cell in time.cells])
-    if time is not None and not any(map(has_clock, time.cells)):
-        units = stated_units(time, sidecar) or sidecar.get("TimeUnits") or ("h" if time.key == "hours" else None)
-        if (factor := factor_to(units, "h")) is None:
-            raise InputError(sheet.source, f"column {time.name!r} has no unit of time. Write its header like time [h].")
-        return ElapsedTimes(sheet, sheet.numbers(time) * factor)
-    if (clocks := time or date) is None:
-        raise InputError(sheet.source, "it has no time column. Add one, with a header like time [h].")
-    days = date.filled_down if date and time else [""] * len(sheet.lines)
-    written = [
-        clock and f"{day.removesuffix(' 00:00:00')} {clock}".strip()
-        for day, clock in zip(days, clocks.cells, strict=True)
+    zone: str | None,
+    *,
+    with_injection: bool = True,
+) -> Dated:
+    """A time of day alone has the year 1. `zone` is that of the times that state no offset."""
+    columns, injection = [each for each in (date, clock) if each], injection_columns(sheet) * with_injection
+    written, injected = _written(sheet, columns), _written(sheet, injection)
+    for column in columns:
+        sheet.use(column, "date and time" if len(columns) == 1 else "date" if column is date else "time of day")
+    for column in injection:
+        sheet.use(column, "the injection's date or time")
+    day_first = day_comes_first(list({*written, *injected}), sheet.source, date_order)
+    dated = Dated(*(_moments(sheet, texts, day_first, zone) for texts in (written, injected)))
+    if date and clock:
+        for row in range(1, len(written)):
+            before, own = dated.moments[row - 1 : row + 1]
+            if before and own and not date.cells[row] and seconds_between(before, own) < 0:
+                raise sheet.error(row, "its time is before that of the row above, and it has no date. Give it one.")
+    return dated
+
+
+def injection_columns(sheet: Sheet) -> list[Column]:
+    """Its date before its time of day."""
+    columns = [column for column in sheet.with_role("injection") if not factor_to(column.units, "s")]
+    columns = [
+        column for column in columns if any(re.search(r"\d[-:./ ]\d|\d{8}|[a-z] \d", cell) for cell in column.cells)
     ]
-    injected = [" ".join(column.cells[row] for column in injection).strip() for row in range(len(written))]
-    day_first = day_comes_first(written + injected, sheet.source, date_order)
-    moments, injections = (
-        [_moment(sheet, text, row, day_first) for row, text in enumerate(texts)] for texts in (written, injected)
-    )
-    if injected_at is None:
-        return DatedTimes(sheet, moments, injections)
-    if not isinstance(injected_at, datetime) or injected_at.year == 1:
-        raise InputError("--injected-at", "it needs a date as well as a time. Write it like 2024-03-01T10:00.")
-    return DatedTimes(sheet, moments, [injected_at] * len(moments))
+    return sorted(columns, key=lambda column: any(map(_TIME_OF_DAY.match, column.cells)))
 
 
-def _decimal_hours(cell: str) -> str:
-    """Hours may be written as 24:30."""
-    return re.sub(r"^(\d+):(\d\d)$", lambda found: f"{int(found[1]) + int(found[2]) / 60:.6f}", cell)
+def _written(sheet: Sheet, columns: Sequence[Column]) -> list[str]:
+    """Each row's date, time of day and zone as one text."""
+    if not columns:
+        return [""] * len(sheet.lines)
+    *days, clocks = columns
+    cells = ["" if cell.lower() in MISSING else cell for cell in clocks.cells]
+    if not days and all(_MIDNIGHT.search(cell) for cell in cells if cell):  # how programs save a date without a time
+        cells = [_MIDNIGHT.sub("", cell) for cell in cells]
+    if days:
+        pairs = zip(days[0].filled_down, cells, strict=True)
+        cells = [f"{_MIDNIGHT.sub('', day)} {clock}" if _TIME_OF_DAY.match(clock) else clock for day, clock in pairs]
+    stated = re.search(r"\b(UTC|GMT)([-+][\d:]+)?", clocks.title)
+    zones = [stated[0] if stated else ""] * len(cells)
+    if column := sheet.first("zone"):
+        sheet.use(column, "UTC offset")
+        zones = [f"+{zone}" if zone.isdigit() else zone for zone in column.filled_down]
+    return [cell and f"{cell} {zone}".strip() for cell, zone in zip(cells, zones, strict=True)]
 
 
-def _moment(sheet: Sheet, text: str, row: int, day_first: bool) -> datetime | None:
-    if not text:
-        return None
-    moment = parse_moment(text, f"{sheet.source}: line {sheet.lines[row]}", day_first)
-    if moment.year == 1:
-        raise sheet.error(row, f"{text!r} is a clock time without a date. Add a date column, or give hours.")
-    return moment
+def _moments(sheet: Sheet, texts: list[str], day_first: bool, zone: str | None) -> list[datetime | None]:
+    known: dict[str, datetime | None] = {"": None}
+    for row, text in enumerate(texts):
+        if text not in known:
+            source = f"{sheet.source}: line {sheet.lines[row]}"
+            moment = _moment(text, source, day_first)
+            known[text] = in_zone(moment, zone, source)
+            sheet.account.hints_used |= {zone} if zone and moment.tzinfo is None and moment.year > 1 else set()
+    return [known[text] for text in texts]
 
 
-def _checked(sheet: Sheet, rows: Array, hours: Array) -> Array:
-    if len(wrong := np.flatnonzero(~((hours >= 0) & (hours < 24 * 400)))):
-        cause = "has no time" if np.isnan(hours[wrong[0]]) else f"is {hours[wrong[0]]:.4g} h from the injection"
-        raise sheet.error(rows[wrong[0]], f"the reading {cause}. Correct its time, or the injection's.")
-    return hours
+def _moment(text: str, source: str, day_first: bool) -> datetime:
+    offset: tzinfo | None = None
+    if (found := _ZONE.fullmatch(text)) and (found[2] or found[3]) and (found[2] or "").lower() not in ("h", "uhr"):
+        if (hours := _ZONE_HOURS.get((found[2] or "Z").upper())) is None or int(found[4] or 0) > 14:
+            raise InputError(source, f"the time zone of {text!r} is not known. Write its offset, as in 10:00+01:00.")
+        minutes = (60 * int(found[4]) + int(found[5] or 0)) * (1 if found[3] == "+" else -1) if found[3] else 60 * hours
+        offset = timezone(timedelta(minutes=minutes))
+    text = found[1] if found else text
+    if re.search(r"\+\d\d?:\d\d$|^\d{4}-\d\d-\d\d-", text):
+        raise InputError(source, f"{text!r} is a date without a time of day. Write it like 2024-03-01 10:00.")
+    if re.fullmatch(r"\d{4}-\d\d-\d\d[ T]([01]\d|2[0-3]):\d\d(:\d\d(\.\d+)?)?", text):  # forty times quicker
+        try:
+            return datetime.fromisoformat(text).replace(tzinfo=offset)
+        except ValueError:
+            pass
+    moment = parse_moment(text, source, day_first)
+    return moment.replace(tzinfo=offset) if offset else moment
+
+
+def in_zone(moment: datetime, zone: str | None, source: str) -> datetime:
+    """With the offset that the zone had then, unless it has its own."""
+    if zone is None or moment.tzinfo is not None or moment.year == 1:
+        return moment
+    early, late = (moment.replace(tzinfo=ZoneInfo(zone), fold=fold).utcoffset() for fold in (0, 1))
+    if early != late or early is None:
+        raise InputError(
+            source, f"{moment} falls in the hour in which the clocks changed. Add its offset, as in +01:00."
+        )
+    return moment.replace(tzinfo=timezone(early))
+
+
+def seconds_between(first: datetime, second: datetime) -> float:
+    """Where only one of them has a UTC offset, both are taken to be by the same clock."""
+    if first.tzinfo is None or second.tzinfo is None:
+        return (second.replace(tzinfo=None) - first.replace(tzinfo=None)).total_seconds()
+    return (second.astimezone(UTC) - first.astimezone(UTC)).total_seconds()
+
+
+def seconds_since(injection: datetime, moments: Sequence[datetime | None]) -> Array:
+    """NaN for None. Without a date, a time is the one from two hours before the injection to 22 h after it."""
+    known = [moment for moment in moments if moment]
+    if injection.tzinfo is None and (zoned := [moment for moment in known if moment.tzinfo]):
+        # The clocks may have changed since, so the injection has the offset of the reading that is nearest to it.
+        nearest = min(zoned, key=lambda moment: abs(seconds_between(injection, moment)))
+        injection = injection.replace(tzinfo=nearest.tzinfo)
+    seconds = np.array([seconds_between(injection, moment) if moment else np.nan for moment in moments])
+    if injection.year == 1 or any(moment.year == 1 for moment in known):
+        return np.asarray((seconds + 7200) % _DAY_S - 7200)
+    return seconds

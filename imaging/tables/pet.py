@@ -1,7 +1,6 @@
-"""Tables of PET frames, regional curves and blood."""
+"""Tables of PET frames and regional curves."""
 
 import os
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -12,24 +11,20 @@ import numpy as np
 from tracermap.imaging.errors import InputError
 from tracermap.imaging.facts import Fact
 from tracermap.imaging.grid import Array
-from tracermap.imaging.sidecar import Sidecar, number, read_sidecars, read_timeline
-from tracermap.imaging.tables.sheet import Column, Sheet, read_sheet
-from tracermap.imaging.text import read_text
+from tracermap.imaging.sidecar import Sidecar, read_json, read_sidecars, read_timeline
+from tracermap.imaging.tables.account import Account
+from tracermap.imaging.tables.columns import Column, Sheet
+from tracermap.imaging.tables.frames import FRAME_ROLES, frame_limits, frame_times
+from tracermap.imaging.tables.headings import Hints, is_sexagesimal, role_of
+from tracermap.imaging.tables.layout import Wanted
+from tracermap.imaging.tables.series import grouped, note_remarks, require_distinct, require_one_subject
+from tracermap.imaging.tables.sheet import NO_HINTS, only_sheet, read_sheets
 from tracermap.imaging.timeline import Decay, Timeline
 from tracermap.imaging.units import factor_to
 
-_START = ("frame_start", "start", "framestart", "start_time", "frametimesstart", "frame_times_start")
-_END = ("frame_end", "end", "frameend", "end_time")
-_DURATION = ("frame_duration", "duration", "frameduration")
-_NOT_REGIONS = {*_START, *_END, *_DURATION, "frame_mid", "mid", "mid_time", "time", "frame", "weight", "weights"}
-_NOT_REGIONS |= {"times", "midtime", "mid_times", "frame_time", "durations", "starttime", "endtime"}
-_TIME = ("time", "sample_time", "t")
-_BLOOD = {
-    "aif": ("aif", "parent_plasma"),
-    "plasma": ("plasma_radioactivity", "plasma"),
-    "whole_blood": ("whole_blood_radioactivity", "whole_blood", "wholeblood", "blood"),
-    "parent_fraction": ("metabolite_parent_fraction", "parent_fraction", "parentfraction", "parent", "intact"),
-}
+_ROLES = (*FRAME_ROLES, "weight", "number", "ignore", "patient", "cycle", "session", "region", "unit", "date", "clock")
+_FRAMES = Wanted(_ROLES, lambda column: column.role in FRAME_ROLES, "frame_start and frame_end", "frame_start [s]")
+_UNCLEAR_FRAMES = "it has one time for each frame, and those do not show where the frames start and end"
 
 
 @dataclass(frozen=True)
@@ -42,189 +37,147 @@ class CurveTable:
     timeline: Timeline
     sidecar: Sidecar
     files: list[Path]
-
-
-@dataclass(frozen=True)
-class BloodTable:
-    source: str
-    seconds: Array
-    columns: dict[str, Array]
-    """Bq/mL, or a fraction."""
-    units: str
-    sidecar: Sidecar
-    files: list[Path]
-    injection: float | None
-    """On its own clock, where it says so."""
-    unused: list[str]
+    account: Account
 
 
 def read_frames(source: Any) -> tuple[Array, Array]:
     """Frame starts and ends in seconds, from a table, a `.sif`, PMOD's `.acqtimes`, or an array of pairs."""
+    return read_frame_table(source, NO_HINTS)[:2]
+
+
+def read_frame_table(source: Any, hints: Hints) -> tuple[Array, Array, Account]:
     if isinstance(source, np.ndarray | list | tuple):
         source = dict(zip(("frame_start", "frame_end"), np.transpose(source), strict=False))
-    if isinstance(source, str | os.PathLike) and Path(source).suffix.lower() in (".sif", ".acqtimes"):
-        return _limits(
-            _bare_sheet(Path(source), _words(Path(source))[1:], ["start", "end"], [None, None], strict=False), {}
-        )
-    return _limits(read_sheet(source, _START.__contains__, "frame_start and frame_end"), {})
+    sheet, _ = _with_pmod_units(_of_frames(read_sheets(source, _FRAMES, hints)))
+    limits = frame_limits(sheet, frame_times(sheet, {}))
+    if limits is None:
+        raise sheet.not_understood(_UNCLEAR_FRAMES, "frame_end [s]")
+    note_remarks(sheet)
+    return *limits, sheet.account
 
 
-def read_curves(source: Any, sidecars: Sequence[Path] = ()) -> CurveTable:
-    is_path = isinstance(source, str | os.PathLike)
-    if is_path and Path(source).suffix.lower() == ".dft":
-        sheet = _turku(Path(source))
+def read_curves(source: Any, sidecars: Sequence[Path] = (), hints: Hints = NO_HINTS) -> CurveTable:
+    sheet, shared = _with_pmod_units(_of_frames(read_sheets(source, _FRAMES, hints)))
+    if isinstance(source, str | os.PathLike):
+        sidecar, files = read_sidecars(Path(source), "pet", sidecars)
     else:
-        sheet = read_sheet(source, _START.__contains__, "frame_start and frame_end")
-    sidecar, files = read_sidecars(Path(source), "pet", sidecars) if is_path else ({}, [])
-    # PMOD writes the unit of the values after the second column's name.
-    end, shared = sheet.find(*_END), sidecar.get("Units")
-    if end is not None and end.units and factor_to(end.units, "s") is None:
-        shared = end.units
-        sheet = replace(sheet, columns=[replace(c, units=None) if c is end else c for c in sheet.columns])
-    start, stop = _limits(sheet, sidecar)
-    regions = [
-        c for c in sheet.columns if c.key not in _NOT_REGIONS and any(re.search(r"\d", cell) for cell in c.cells)
+        sidecar, files = {key: value for file in sidecars for key, value in read_json(file).items()}, list(sidecars)
+    shared, times = shared or sidecar.get("Units"), frame_times(sheet, sidecar)
+    labels = [column for column in sheet.with_role("region") if _names_regions(column, times)]
+    # A region may be called kidney, as the column that names the regions of a long table may.
+    columns = [
+        c for c in sheet.columns if c.role in (None, "region") and c not in labels and not (c.is_empty or c.is_text)
     ]
-    if not regions:
-        raise InputError(sheet.source, "it has no column of regional values. Add one for each region.")
-    require_distinct(sheet, [column.name for column in regions])
-    order, weight = np.argsort(start, kind="stable"), sheet.find("weight", "weights")
-    stated = read_timeline(sidecar, sheet.source, (len(start), 1)).assuming(
-        Decay.INJECTION, "convention for PET tables"
-    )
-    found = {"frame times": Fact(start, "the table"), "frame durations": Fact(stop, "the table")}
-    injection = stated.injection if "InjectionStart" in sidecar else 0.0
-    by_convention = {"injection time": Fact(0.0, "convention: a table's times count from injection")}
-    facts = stated.facts.noting(found).noting({} if "InjectionStart" in sidecar else by_convention)
-    facts = facts.noting({"units": Fact(shared, "the header or sidecar")})
-    timeline = replace(
-        stated, facts=facts, start=start[order, None], duration=(stop - start)[order, None], injection=injection
-    )
+    if not columns:
+        raise sheet.not_understood("it has no column of regional values", "putamen [kBq/mL]")
+    require_distinct(sheet, [column.name for column in columns])
+    weight = sheet.first("weight")
+    if labels:
+        columns = [_column_of_values(sheet, columns)]
+        rows, names, values = _from_long(sheet, labels, columns[0], next(iter(times.values())))
+    else:
+        rows, names = np.arange(len(sheet.lines)), [column.name for column in columns]
+        values = np.column_stack([sheet.readings(column) for column in columns])
+        # Regions in different beds have rows of their own, so only one column's times must not start over.
+        require_one_subject(sheet, np.where(np.isfinite(values[:, 0]), next(iter(times.values())), np.nan))
+    units = [column.stated_units(sidecar) or shared for column in columns]
+    for column, own in zip(columns, units, strict=True):
+        sheet.use(column, "the regions' values" if labels else "a region's curve", own)
+    if weight is not None:
+        sheet.use(weight, "frame weight")
+    note_remarks(sheet)
+    sidecar = _with_stated_decay(sheet, columns, sidecar)
+    of_frames = replace(sheet, lines=[sheet.lines[row] for row in rows])
+    timeline, order = _timeline(of_frames, {role: each[rows] for role, each in times.items()}, sidecar, shared)
     return CurveTable(
-        [column.name for column in regions],
-        np.column_stack([sheet.numbers(column) for column in regions])[order],
-        [stated_units(column, sidecar) or shared for column in regions],
-        None if weight is None else np.nan_to_num(sheet.numbers(weight))[order],
+        names,
+        values[order],
+        units * len(names) if labels else units,
+        None if weight is None else np.nan_to_num(sheet.numbers(weight))[rows][order],
         timeline,
         sidecar,
         sheet.files + files,
+        sheet.account,
     )
 
 
-def read_blood(source: Any, units: str | None = None) -> BloodTable:
-    """`units` overrides the file's for every activity column."""
-    sheet = read_sheet(source, _TIME.__contains__, "a time column")
-    sidecar, files = read_sidecars(Path(source)) if isinstance(source, str | os.PathLike) else ({}, [])
-    if (time := sheet.find(*_TIME)) is None:
-        raise InputError(sheet.source, "it has no time column. Add one, in seconds from injection.")
-    columns, used = {}, ""
-    for name, keys in _BLOOD.items():
-        if (column := sheet.find(*keys)) is None or np.isnan(values := sheet.numbers(column)).all():
-            continue
-        stated = stated_units(column, sidecar)
-        if name == "parent_fraction":
-            columns[name] = values * (factor_to(stated or "%" * ("%" in column.title), "1") or 1)
-            continue
-        used = units or stated or sidecar.get("Units") or ""
-        if (factor := factor_to(str(used), "Bq/mL")) is None:
-            cause = f"the units {used!r} are not an activity concentration" if used else "no units are stated"
-            raise InputError(sheet.source, f"{cause} for {column.name!r}. Give them with --blood-units, as in kBq/mL.")
-        columns[name] = values * factor
-    if not columns:
-        raise InputError(
-            sheet.source,
-            "it has no plasma_radioactivity, whole_blood_radioactivity, metabolite_parent_fraction or AIF column. "
-            "Name them so.",
-        )
-    seconds = _seconds(sheet, time, stated_units(time, sidecar))
-    untimed = np.isnan(seconds) & np.isfinite(list(columns.values())).any(axis=0)
-    if untimed.any():
-        raise sheet.error(int(np.argmax(untimed)), "a sample has no time. Give it one, or delete the row.")
-    stated_zero = sheet.find("injection_start")
-    injection = (
-        None if stated_zero is None else float(np.nan_to_num(_seconds(sheet, stated_zero, stated_zero.units)[0]))
-    )
-    known = {*_TIME, *(key for keys in _BLOOD.values() for key in keys)}
-    unused = [column.name for column in sheet.columns if column.key not in known]
-    return BloodTable(sheet.source, seconds, columns, used, sidecar, sheet.files + files, injection, unused)
+def _of_frames(sheets: list[Sheet]) -> Sheet:
+    """A workbook may hold the blood too."""
+    of_blood = ("plasma", "aif", "parent_fraction", "autosampler", "whole_blood")
+    framed = [sheet for sheet in sheets if sheet.with_role(*FRAME_ROLES[:4])]
+    others = [sheet for sheet in sheets if not any(role_of(column.name, of_blood) for column in sheet.columns)]
+    sheet = only_sheet([each for each in sheets if each in framed or each in others] or sheets)
+    if len(sheets) > 1:
+        sheet.account.note("The workbook's tables of blood were not read as curves.")
+    return sheet
 
 
-def dispersion_constant(blood: BloodTable, image_sidecar: Sidecar) -> float | None:
-    """Seconds, where a sidecar gives one."""
-    for sidecar, key in ((blood.sidecar, "DispersionConstant"), (image_sidecar, "AutosamplerDispersionConstant")):
-        if (value := number(sidecar, key, blood.source)) is not None:
-            return value
-    return None
+def _with_pmod_units(sheet: Sheet) -> tuple[Sheet, str | None]:
+    """PMOD writes the unit of the values after the second column's name."""
+    end = sheet.first("end")
+    if end is None or not end.units or factor_to(end.units, "s") or is_sexagesimal(end.units):
+        return sheet, None
+    return replace(sheet, columns=[replace(c, units=None) if c is end else c for c in sheet.columns]), end.units
 
 
-def stated_units(column: Column, sidecar: Sidecar) -> str | None:
-    entries = [
-        value for key, value in sidecar.items() if key.lower() == column.name.lower() and isinstance(value, dict)
-    ]
-    return column.units or next((str(entry["Units"]) for entry in entries if entry.get("Units")), None)
+def _names_regions(column: Column, times: dict[str, Array]) -> bool:
+    time = next(iter(times.values()))
+    return column.is_text or (len(np.unique(time)) < len(time) and all(cell.isdigit() for cell in column.filled_down))
 
 
-def require_distinct(sheet: Sheet, names: list[str]) -> None:
-    seen: set[str] = set()
-    for name in names:
-        if name in seen:
-            raise InputError(sheet.source, f"it has two columns named {name!r}. Rename or remove one.")
-        seen.add(name)
+def _column_of_values(sheet: Sheet, columns: list[Column]) -> Column:
+    """Statistics such as PMOD's have the maximum and others beside the mean."""
+    chosen = columns if len(columns) == 1 else [column for column in columns if role_of(column.name, ("value",))]
+    if len(chosen) != 1:
+        raise sheet.not_understood("it has a row for each region and frame, but no one column of values", "value")
+    return chosen[0]
 
 
-def _seconds(sheet: Sheet, column: Column, units: str | None) -> Array:
-    if (factor := factor_to(units or "s", "s")) is None:
-        raise InputError(sheet.source, f"{units!r} is not a unit of time. Write the column like {column.name} [s].")
-    return sheet.numbers(column) * factor
+def _from_long(sheet: Sheet, labels: list[Column], column: Column, time: Array) -> tuple[Array, list[str], Array]:
+    """A row that has each frame's times, the regions' names, and their values by frame."""
+    _, rows, frame_of = np.unique(time, return_index=True, return_inverse=True)
+    regions, readings = grouped([label.filled_down for label in labels], len(time)), sheet.readings(column)
+    require_one_subject(sheet, np.empty(0))
+    if len(rows) * len(regions) > 10 * len(time):
+        raise InputError(sheet.source, "its regions do not share their frames. Give each scan a file of its own.")
+    values = np.full((len(rows), len(regions)), np.nan)
+    for place, (name, members) in enumerate(regions.items()):
+        frames, first = np.unique(frame_of[members], return_index=True)
+        if len(frames) < len(members):
+            raise sheet.error(
+                np.delete(members, first)[0],
+                f"region {name!r} has this frame twice, so it holds more than one scan. Give each a file of its own.",
+            )
+        values[frame_of[members], place] = readings[members]
+    for label in labels:
+        sheet.use(label, "region name")
+    return rows, list(regions), values
 
 
-def _limits(sheet: Sheet, sidecar: Sidecar) -> tuple[Array, Array]:
-    start, end = sheet.find(*_START), sheet.find(*_END)
-    length = end or sheet.find(*_DURATION)
-    if start is None or length is None:
-        raise InputError(sheet.source, "it needs both frame_start and frame_end columns. Add them, in seconds.")
-    units = stated_units(start, sidecar) or stated_units(length, sidecar) or sidecar.get("TimeUnits")
-    first = _seconds(sheet, start, units)
-    last = _seconds(sheet, length, stated_units(length, sidecar) or units) + (0 if end else first)
-    if not np.all(last > first):
-        raise sheet.error(int(np.argmin(last > first)), "the frame has no times, or ends before it starts. Correct it.")
-    if units is None and len(first) > 5 and last.max() <= 300 and np.min(last - first) <= 1:
-        raise InputError(
-            sheet.source,
-            f"read as seconds, its frames end after {last.max():g} s. "
-            "State their unit, as in frame_start [min] or [s].",
-        )
-    return first, last
+def _with_stated_decay(sheet: Sheet, columns: list[Column], sidecar: Sidecar) -> Sidecar:
+    uncorrected = {column.decay_corrected is False for column in columns}
+    if len(uncorrected) > 1:
+        raise sheet.not_understood("only some of its curves are corrected for decay", "ignore")
+    return sidecar | {"ImageDecayCorrected": False, "DecayCorrection": "NONE"} if True in uncorrected else sidecar
 
 
-def _words(path: Path) -> list[tuple[int, list[str]]]:
-    lines = enumerate((line.partition("#")[0].split() for line in read_text(path).splitlines()), start=1)
-    return [(number, words) for number, words in lines if words]
-
-
-def _bare_sheet(
-    path: Path, rows: list[tuple[int, list[str]]], names: list[str], units: list[str | None], *, strict: bool
-) -> Sheet:
-    for line, words in rows or [(1, [])]:
-        if len(words) < len(names) or (strict and len(words) > len(names)):
-            raise InputError(path, f"line {line} has {len(words)} values, not {len(names)}. Correct it.")
-    columns = [
-        Column(n, n, u, [words[i] for _, words in rows]) for i, (n, u) in enumerate(zip(names, units, strict=True))
-    ]
-    return Sheet(str(path), columns, [line for line, _ in rows], " ", [path])
-
-
-def _turku(path: Path) -> Sheet:
-    """Four title lines hold the names, hemispheres, unit and time unit. `.` stands for nothing."""
-    rows = _words(path)
-    time_unit = re.match(r"times\s*\((\w+)\)", " ".join(rows[3][1]), re.IGNORECASE) if len(rows) > 4 else None
-    if not time_unit or not rows[0][1][0].upper().startswith("DFT"):
-        raise InputError(
-            path, "it lacks the title lines of a DFT file with frame starts and ends. Save it with 'Times (min)'."
-        )
-    names, sides = rows[0][1][1:], rows[1][1][1:]
-    names = [
-        name if side == "." else f"{name}_{side}" for name, side in zip(names, sides + ["."] * len(names), strict=False)
-    ]
-    units: list[str | None] = [time_unit[1], time_unit[1], *[rows[2][1][0]] * len(names)]
-    return _bare_sheet(path, rows[4:], ["start", "end", *names], units, strict=True)
+def _timeline(sheet: Sheet, times: dict[str, Array], sidecar: Sidecar, units: str | None) -> tuple[Timeline, Array]:
+    """With the order of the rows in time. Frames that the table leaves open are a missing fact."""
+    order = np.arange(len(sheet.lines))
+    if "duration" not in times or len(times) > 1:
+        order = np.argsort(next(each for role, each in times.items() if role != "duration"), kind="stable")
+    stated = read_timeline(sidecar, sheet.source, (len(order), 1))
+    stated = stated.assuming(Decay.INJECTION, "convention for PET tables")
+    facts = stated.facts.noting({"units": Fact(units, "the header or sidecar")})
+    if "InjectionStart" not in sidecar:
+        facts = facts.noting({"injection time": Fact(0.0, "convention: a table's times count from injection")})
+        stated = replace(stated, injection=0.0)
+    if len(times) == 1 and stated.start is not None and stated.duration is not None:
+        sheet.account.note("Its frames' starts and lengths are those of its sidecar.")
+        return replace(stated, facts=facts), order
+    if (limits := frame_limits(sheet, times)) is None:
+        unclear: Fact[Array] = Fact(None, problem=f"{_UNCLEAR_FRAMES}, which frame_start and frame_end would")
+        return replace(stated, facts=facts.noting({"frame times": unclear}), start=None, duration=None), order
+    start, end = limits
+    facts = facts.noting({"frame times": Fact(start, "the table"), "frame durations": Fact(end, "the table")})
+    return replace(stated, facts=facts, start=start[order, None], duration=(end - start)[order, None]), order

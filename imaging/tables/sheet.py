@@ -1,295 +1,159 @@
-"""A table's cells, with its header found and its numbers understood."""
+"""From a file, or columns in memory, to the sheets that hold a wanted kind of table."""
 
-import csv
-import io
 import os
-import re
-import zipfile
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
-from functools import cached_property
-from itertools import accumulate
+from dataclasses import replace
+from itertools import pairwise, zip_longest
 from pathlib import Path
 from typing import Any
-from unicodedata import normalize
 
 import numpy as np
 
-from tracermap.imaging.archive import ZIP_FAULTS, check_expansion
-from tracermap.imaging.errors import InputError, reading
-from tracermap.imaging.grid import Array
-from tracermap.imaging.text import LARGEST_BYTES, read_text
-from tracermap.imaging.units import factor_to, parse_unit, split_quantity
+from tracermap.imaging.errors import InputError
+from tracermap.imaging.sniff import WORKBOOKS, Kind, kind_of
+from tracermap.imaging.tables.account import NOT_UNDERSTOOD, NOT_USED, listed
+from tracermap.imaging.tables.cells import cell_text, check_size, read_pages
+from tracermap.imaging.tables.clock import TIME_ROLES
+from tracermap.imaging.tables.columns import Column, Sheet, how_to_map, make_column, with_units_of_cells
+from tracermap.imaging.tables.headings import Hints, role_of, split_heading
+from tracermap.imaging.tables.layout import Table, Wanted, find_table
+from tracermap.imaging.tables.numbers import is_word, starts_as_number
+from tracermap.imaging.tables.vendors import with_header
 
-ENDINGS = (".tsv", ".csv", ".txt", ".tac", ".dft", ".bld", ".xlsx", ".xls", ".ods")
-_SPREADSHEETS = ENDINGS[-3:]
-_MOST_CELLS = 5_000_000
-_MISSING = {"", "n/a", "na", "n.a.", "nan", "#n/a", "null", "none", ".", "-", "--", "–", "—"}
-_BRACKETED = re.compile(r"(.*?)\s*(?:\[([^\[\]]*)\]|\(((?:[^()]|\([^()]*\))*)\))\s*")
-_GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}([.,])\d{3}(\1\d{3})*")
-_PLAIN_NUMBER = str.maketrans({"−": "-", "'": None, "’": None, "\u00a0": None, "\u202f": None, "%": None})
+__all__ = ["NO_HINTS", "Column", "Sheet", "is_table", "only_sheet", "read_sheet", "read_sheets"]
 
-Row = tuple[int, list[str]]
-"""A line number and its cells."""
-
-
-@dataclass(frozen=True)
-class Column:
-    title: str
-    name: str
-    """The title without its unit."""
-    units: str | None
-    cells: list[str]
-
-    @cached_property
-    def key(self) -> str:
-        return key_of(self.name)
-
-    @property
-    def filled_down(self) -> list[str]:
-        """Merged or dittoed cells repeat the one above."""
-        return list(accumulate(self.cells, lambda above, cell: cell or above, initial=""))[1:]
-
-
-@dataclass(frozen=True)
-class Sheet:
-    source: str
-    columns: list[Column]
-    lines: list[int]
-    separator: str = ""
-    files: list[Path] = field(default_factory=list)
-
-    def find(self, *keys: str) -> Column | None:
-        matches = [column for key in keys for column in self.columns if column.key == key]
-        if len(matches) > 1 and matches[0].key == matches[1].key:
-            raise InputError(self.source, f"it has two columns named {matches[0].name!r}. Rename or remove one.")
-        return matches[0] if matches else None
-
-    def numbers(self, column: Column) -> Array:
-        """NaN where a cell is empty or says n/a."""
-        values = np.full(len(column.cells), np.nan)
-        for index, cell in enumerate(column.cells):
-            if cell.lower() in _MISSING:
-                continue
-            text = re.sub(r"(?<=\d) (?=\d{3}(?!\d))", "", normalize("NFKC", cell).translate(_PLAIN_NUMBER)).strip()
-            mark = _decimal_mark(text)
-            if mark is None:
-                mark = self._unclear_mark(cell, index)
-            try:
-                value = float(text.replace("," if mark == "." else ".", "").replace(",", "."))
-            except ValueError:
-                value = np.inf
-            if not np.isfinite(value) or "_" in text:
-                raise self.error(
-                    index, f"{cell[:40]!r} in column {column.name!r} is not a number. Correct it, or leave it empty."
-                )
-            values[index] = value
-        return values
-
-    def error(self, index: int, problem: str) -> InputError:
-        return InputError(self.source, f"line {self.lines[index]}: {problem}")
-
-    def _unclear_mark(self, cell: str, index: int) -> str:
-        """In 1,234 the comma may mark decimals or thousands. The table's other numbers tell which."""
-        if len(self._marks) == 1:
-            return next(iter(self._marks))
-        if not self._marks and self.separator != ";" and "," not in cell:
-            return "."
-        raise self.error(
-            index,
-            f"{cell!r} could have a decimal mark or a thousands separator. Save numbers without grouping, as 1234.5.",
-        )
-
-    @cached_property
-    def _marks(self) -> set[str]:
-        if not self.separator:
-            return {"."}
-        texts = (cell.translate(_PLAIN_NUMBER) for column in self.columns for cell in column.cells)
-        numeric = (text for text in texts if re.fullmatch(r"[-+]?[\d ]*\d[.,][\d.,]+(e[-+]?\d+)?", text, re.IGNORECASE))
-        dates = re.compile(r"\d\d?\.\d\d?\.\d+")
-        return {mark for text in numeric if not dates.fullmatch(text) and (mark := _decimal_mark(text))}
-
-
-def _decimal_mark(text: str) -> str | None:
-    """None where the number alone cannot tell."""
-    if grouped := _GROUPED.fullmatch(text):
-        return None if not grouped[2] else "." if grouped[1] == "," else ","
-    mark = "," if text.rfind(",") > text.rfind(".") else "."
-    whole = text.rpartition(mark)[0]
-    other = "." if mark == "," else ","
-    return mark if other not in whole or _GROUPED.fullmatch(whole) else "?"
-
-
-def key_of(name: str) -> str:
-    return re.sub(r"[\W_]+", "_", name.lower()).strip("_")
+NO_HINTS = Hints()
+_LABELS = ("patient", "cycle", "session", "replicate", "region")
 
 
 def is_table(source: Any) -> bool:
     if isinstance(source, str | os.PathLike):
-        return Path(source).suffix.lower() in ENDINGS
+        return os.path.exists(source) and kind_of(Path(source)) in {Kind.TEXT, *WORKBOOKS}
     return isinstance(source, Mapping) or hasattr(source, "columns")
 
 
-def read_sheet(source: Any, is_key: Callable[[str], bool], wanted: str) -> Sheet:
-    """The header is the fullest row that has a column for which `is_key` holds. `wanted` names that column."""
+def read_sheet(source: Any, is_key: Callable[[str], bool], wanted: str, hints: Hints = NO_HINTS) -> Sheet:
+    """A table whose columns are found by their keys. `is_key` holds for one of them, which `wanted` names."""
+    kind = Wanted((), lambda column: is_key(column.key), wanted, wanted.split()[0])
+    return only_sheet(read_sheets(source, kind, hints))
+
+
+def only_sheet(sheets: list[Sheet]) -> Sheet:
+    if len(sheets) > 1:
+        titles = listed([repr(sheet.title) for sheet in sheets])
+        raise InputError(
+            sheets[0].files[0], f"it holds {len(sheets)} such tables, on the sheets {titles}. Choose one with --sheet."
+        )
+    return sheets[0]
+
+
+def read_sheets(source: Any, wanted: Wanted, hints: Hints) -> list[Sheet]:
     if not isinstance(source, str | os.PathLike):
-        return _from_memory(source)
+        return [_from_memory(source, wanted, hints)]
     path = Path(source)
-    sheets = _workbook(path) if path.suffix.lower() in _SPREADSHEETS else [split_text(path)]
-    found = [sheet for rows, separator in sheets if (sheet := _with_header(path, rows, separator, is_key))]
-    if not found:
+    pages = read_pages(path, hints.memory_gb)
+    named = {title for title in hints.sheets for page in pages if page.title.casefold() == title.casefold()}
+    chosen = [page for page in pages if page.title.casefold() in map(str.casefold, named)] or pages
+    sheets = []
+    for page in (with_header(page, path) for page in chosen):
+        name = f"{path}, sheet {page.title!r}" if len(pages) > 1 else str(path)
+        if (table := find_table(page, wanted, hints, name)) and table.rows:
+            sheet = _sheet(name, table, _cells_by_column(table), wanted, hints)
+            sheet = replace(sheet, separator=page.separator, files=[path], title=page.title)
+            sheets += _side_by_side(replace(sheet, hides_percent=page.hides_percent))
+    if not sheets:
+        rows = [cells for page in chosen for _, cells in page.rows[:20]]
+        titles = max(rows, key=lambda cells: sum(map(is_word, cells)), default=[])
+        found = f" Its headings seem to be {listed([repr(t) for t in titles if t], 20)}." * any(map(is_word, titles))
         raise InputError(
-            path, f"it has no header row with {wanted}, or no rows below it. Add one, as docs/tables.md shows."
+            path,
+            f"it has no header row with {wanted.description}, or no rows below it.{found} {how_to_map(wanted.example)}",
         )
-    if len(found) > 1:
-        raise InputError(
-            path, f"{len(found)} of its sheets hold such a table. Save the one to use as a file of its own."
-        )
-    return found[0]
+    sheets[0].account.hints_used |= named
+    if skipped := [place for place, page in enumerate(pages, 1) if all(page.title != each.title for each in sheets)]:
+        sheets[0].account.note(f"Not read as this kind of table: sheet {listed(skipped)} of {len(pages)}.")
+    return sheets
 
 
-def split_text(path: Path) -> tuple[list[Row], str]:
-    """Rows, by the first separator that splits most lines. Commas come late, since they may be decimal marks."""
-    text = read_text(path)
-    lines = [line for line in re.split(r"\r\n|\r|\n", text) if line.strip() and not line.startswith("#")]
-    separator = next((mark for mark in "\t;|," if 2 * sum(mark in line for line in lines) > len(lines)), " ")
-    if text.count(separator) + len(lines) > _MOST_CELLS * (1 + 3 * (separator == " ")):
-        raise InputError(path, f"it is past the limit of {_MOST_CELLS} cells. Split it.")
-    if separator == " ":  # a unit in brackets belongs to the word before it
-        text = re.sub(r"[ \t]+(?=[\[(])", "", text).replace("\t", " ")
-    with reading(path, "a table", csv.Error):
-        reader = csv.reader(io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True)
-        return [(reader.line_num, [_cell_text(cell) for cell in row]) for row in reader], separator
+def _cells_by_column(table: Table) -> list[Sequence[str]]:
+    found: list[Sequence[str]] = list(zip_longest(*(cells for _, cells in table.rows), fillvalue=""))
+    return (found + [[""] * len(table.rows)] * (len(table.titles) - len(found)))[: len(table.titles)]
 
 
-def _workbook(path: Path) -> list[tuple[list[Row], str]]:
-    from python_calamine import CalamineError, CalamineWorkbook
-
-    with reading(path, "a spreadsheet", CalamineError, *ZIP_FAULTS):
-        if zipfile.is_zipfile(path):
-            with zipfile.ZipFile(path) as archive:
-                check_expansion(path, archive, 4 * LARGEST_BYTES)
-                _check_extent(path, archive)
-        book = CalamineWorkbook.from_path(path)
-        sheets = [book.get_sheet_by_name(name).to_python(skip_empty_area=False) for name in book.sheet_names]
-    return [(list(enumerate(([_cell_text(cell) for cell in row] for row in rows), start=1)), "") for rows in sheets]
-
-
-def _check_extent(path: Path, archive: zipfile.ZipFile) -> None:
-    """A sheet is read as a full rectangle, so one far-off cell would take all memory."""
-    for name in archive.namelist():
-        if places := re.findall(
-            rb'<c r="([A-Z]+)(\d+)"[^>]*[^/]>', archive.read(name) if "worksheets/" in name else b""
-        ):
-            letters = max((column for column, _ in places), key=lambda column: (len(column), column))
-            width = sum((letter - 64) * 26**power for power, letter in enumerate(reversed(letters)))
-            if width * max(int(row) for _, row in places) > _MOST_CELLS:
-                raise InputError(
-                    path, f"a sheet spans more than the limit of {_MOST_CELLS} cells. Delete its far-off cells."
-                )
+def _sheet(name: str, table: Table, cells: list[Sequence[str]], wanted: Wanted, hints: Hints) -> Sheet:
+    columns, account, count = [], table.account, len(cells[0])
+    for place, (title, own) in enumerate(zip(table.titles, cells, strict=True), 1):
+        if title or any(own):
+            column = make_column(title or f"column {place}", own, wanted.roles, hints)
+            is_named = title or hints.naming(column.title)
+            columns.append(column if is_named else replace(column, role="number" if _counts_up(own) else "untitled"))
+    for title, stated in table.facts.items():
+        # One that stands below the table applies to all of it.
+        values = {row if row < count else 0: value for row, value in reversed(stated.items())}
+        stating = Column(title, title, None, [values.get(row, "") for row in range(count)])
+        is_shared = len(values) == 1 and not any(text for row, (_, text) in table.breaks.items() if row)
+        holds_on = is_shared or role_of(split_heading(title).name, ("background",))
+        column = make_column(title, stating.filled_down if holds_on else stating.cells, wanted.roles, hints)
+        columns.append(column)
+    for column in columns:
+        is_known = column.role not in (None, "untitled") or column.is_empty
+        account.meanings[column.title] = NOT_USED if is_known else NOT_UNDERSTOOD
+        account.hints_used |= set(filter(None, [hints.naming(column.title)]))
+    lines = [line for line, _ in table.rows] or list(range(1, count + 1))
+    return _with_unit_columns(Sheet(name, columns, lines, account=account, breaks=table.breaks))
 
 
-def _cell_text(cell: Any) -> str:
-    if isinstance(cell, float | np.floating):
-        return repr(float(cell)).removesuffix(".0")
-    return "" if cell is None else " ".join(str(cell).replace("\0", "").split())
+def _counts_up(cells: Sequence[str]) -> bool:
+    return all(map(str.isdecimal, cells)) and all(int(b) == int(a) + 1 for a, b in pairwise(cells))
 
 
-def _from_memory(table: Any) -> Sheet:
+def _with_unit_columns(sheet: Sheet) -> Sheet:
+    """A column of units belongs to the nearest column of readings on its left, or else on its right."""
+    columns = list(sheet.columns)
+    for units in sheet.with_role("unit"):
+        place = columns.index(units)
+        nearest = [n for n in [*range(place - 1, -1, -1), *range(place + 1, len(columns))] if not columns[n].is_text]
+        for index in nearest:
+            own = columns[index]
+            pairs = zip(own.cells, units.filled_down, strict=True)
+            cells = [f"{cell} {unit}" if starts_as_number(cell) else cell for cell, unit in pairs]
+            joined = with_units_of_cells(replace(own, cells=cells))
+            if own.role not in _LABELS and (joined.scales is not None or joined.units == "%"):
+                columns[index] = joined
+                sheet.use(units, f"the unit of {own.name}")
+                break
+        else:
+            raise InputError(
+                sheet.source, f"the units in column {units.name!r} are unknown or of several kinds. Correct them."
+            )
+    return replace(sheet, columns=columns)
+
+
+def _side_by_side(sheet: Sheet) -> list[Sheet]:
+    """A second column of times, to the right of readings, begins a table of its own."""
+    starts: list[int] = []
+    measured = [column.role not in (*TIME_ROLES, *_LABELS, "number", "ignore") for column in sheet.columns]
+    for place, column in enumerate(sheet.columns):
+        is_again = starts and column.role == sheet.columns[starts[0]].role and any(measured[starts[-1] : place])
+        if column.role in TIME_ROLES and (not starts or (is_again and any(measured[place:]))):
+            starts.append(place)
+    if len(starts) < 2:
+        return [sheet]
+    parts = []
+    for first, last in pairwise([*starts, len(sheet.columns)]):
+        columns = sheet.columns[: starts[0]] + sheet.columns[first:last]
+        meanings = {column.title: sheet.account.meanings[column.title] for column in columns}
+        parts.append(replace(sheet, columns=columns, account=replace(sheet.account, meanings=meanings)))
+    return parts
+
+
+def _from_memory(source: Any, wanted: Wanted, hints: Hints) -> Sheet:
     name = "the table in memory"
-    if not is_table(table):
+    if not is_table(source):
         raise InputError(name, "it is not a table. Give a path, or a dictionary or data frame of columns.")
-    columns = [_column(str(title), [_cell_text(cell) for cell in np.ravel(table[title])]) for title in table]
-    if len({len(column.cells) for column in columns}) != 1 or not columns[0].cells:
+    arrays = [np.ravel(source[title]) for title in source]
+    if len({len(array) for array in arrays}) != 1 or not len(arrays[0]):
         raise InputError(name, "its columns are empty or differ in length. Give each a value or NaN in every row.")
-    return Sheet(name, columns, list(range(1, len(columns[0].cells) + 1)))
-
-
-def _column(title: str, cells: list[str], units: str = "") -> Column:
-    """The unit may follow in brackets or, if it is recognisable, after an underscore, a space or `in`."""
-    name = title = " ".join(title.lstrip("#").split())
-    if (
-        len(title) < 200
-        and (found := _BRACKETED.fullmatch(title))
-        and _is_unit(stated := found[2] or found[3] or "", found[2])
-    ):
-        name, units = found[1] or title, stated
-    elif (
-        len(title) < 200
-        and (found := re.fullmatch(r"(.+?)(?: in |, ?|[_ /])(\S+?)", title))
-        and _is_suffix(*found.groups())
-    ):
-        name, units = found[1], found[2]
-    elif parse_unit(title) and len(title) > 2 and not units:
-        units = title if _is_suffix("", title) else ""
-    units = units.strip("[]() -")
-    own = _unit_in_cells(cells)
-    if own and (own == "%" or _is_suffix(name, own)) and (not units or factor_to(units, own) == 1):
-        units, cells = own, [cell.removesuffix(own).strip() for cell in cells]
-    return Column(title, name, units or None, cells)
-
-
-def _unit_in_cells(cells: list[str]) -> str | None:
-    """What follows the number in every cell, as in 4 h or 62%."""
-    parts = [split_quantity(cell) for cell in cells[:100] if cell.lower() not in _MISSING]
-    endings = {part[1] if part else None for part in parts}
-    return endings.pop() if len(endings) == 1 else None
-
-
-def _is_unit(text: str, square: str | None) -> bool:
-    """Brackets also hold such things as (left) or (L)."""
-    return text.lower() in tuple("shd%") or (len(text) > 1 and bool(parse_unit(text) or "/" in text or square))
-
-
-def _is_suffix(name: str, text: str) -> bool:
-    unit = parse_unit(text)
-    kinds = {kind for kind, _ in unit.dimensions} if unit else set()
-    if kinds == {"time"}:
-        return bool(re.search("time|start|end|mid|duration|^t$", name, re.IGNORECASE))
-    return bool(kinds & {"activity", "injected", "count rate", "equivalent dose"}) and text.lower() != "ci"
-
-
-def _with_header(path: Path, rows: Sequence[Row], separator: str, is_key: Callable[[str], bool]) -> Sheet | None:
-    rows = [(line, cells) for line, cells in rows if any(cells)]
-
-    def fullness(index: int) -> tuple[int, int]:
-        titles = [title for title in rows[index][1] if title]
-        fits = len(titles) > 1 and any(is_key(_column(title, []).key) for title in titles[:16] + titles[-4:])
-        return len(titles) * fits, -index
-
-    header = max(range(min(len(rows), 100)), key=fullness, default=None)
-    if header is None or not fullness(header)[0]:
-        return None
-    titles = rows[header][1]
-    body = [
-        (line, cells)
-        for line, cells in rows[header + 1 :]
-        if cells != titles and not cells[0].startswith("#") and not _is_remark(cells)
-    ]
-    units = [""] * len(titles)
-    if body and all(parse_unit(cell.strip("[]")) and not cell[0].isdigit() for cell in body[0][1] if cell.strip("-")):
-        units = body.pop(0)[1] + units
-    for line, cells in body:
-        if any(cells[len(titles) :]):
-            raise InputError(
-                path, f"line {line} has more cells than the header. With decimal commas, separate by semicolons."
-            )
-        if len(cells) < len(titles) and (
-            separator == " "
-            or (line == body[-1][0] and len(body) > 2 and len(body[-2][1]) >= len(titles) and all(titles))
-        ):
-            raise InputError(
-                path, f"line {line} has fewer cells than the header, so it may be cut off. Fill empty cells with n/a."
-            )
-    columns = [
-        _column(title, [cells[index] if index < len(cells) else "" for _, cells in body], units[index])
-        for index, title in enumerate(titles)
-        if title
-    ]
-    return Sheet(str(path), columns, [line for line, _ in body], separator, [path]) if body else None
-
-
-def _is_remark(cells: list[str]) -> bool:
-    """A lone line of words, such as a note below the table."""
-    filled = [cell for cell in cells if cell]
-    return len(filled) == 1 and " " in filled[0] and bool(re.search(r"[^\W\d]{4}", filled[0]))
+    check_size(name, len(arrays) * len(arrays[0]), hints.memory_gb, curves=len(arrays))
+    cells: list[Sequence[str]] = [list(map(cell_text, array)) for array in arrays]
+    return _sheet(name, Table([cell_text(str(title)) for title in source]), cells, wanted, hints)

@@ -2,7 +2,8 @@
 
 import os
 import re
-from dataclasses import dataclass
+from collections import Counter
+from dataclasses import dataclass, replace
 from datetime import datetime
 from pathlib import Path
 from typing import Any
@@ -12,40 +13,32 @@ import numpy as np
 from tracermap.imaging.errors import InputError
 from tracermap.imaging.grid import Array
 from tracermap.imaging.sidecar import Sidecar, read_sidecars
-from tracermap.imaging.tables.clock import read_clock
-from tracermap.imaging.tables.pet import require_distinct, stated_units
-from tracermap.imaging.tables.sheet import Column, Sheet, key_of, read_sheet
-from tracermap.imaging.units import factor_to
+from tracermap.imaging.tables import clock
+from tracermap.imaging.tables.account import NOT_UNDERSTOOD, Account
+from tracermap.imaging.tables.cells import check_size
+from tracermap.imaging.tables.columns import Column, Sheet
+from tracermap.imaging.tables.grouping import Grouping
+from tracermap.imaging.tables.headings import Hints
+from tracermap.imaging.tables.layout import Wanted
+from tracermap.imaging.tables.readings import PROBES, Part, from_rows, measure_of, net_curves, read_parts, view_in
+from tracermap.imaging.tables.series import grouped
+from tracermap.imaging.tables.sheet import NO_HINTS, read_sheets
+from tracermap.imaging.tables.therapy_times import TherapyTimes, read_times
+from tracermap.imaging.units import concentration, factor_to
 
-_TIME = (
-    "time",
-    "t",
-    "hours",
-    "elapsed",
-    "elapsed_time",
-    "time_pi",
-    "time_p_i",
-    "time_after_injection",
-    "clock",
-    "clock_time",
-)
-_DATE = ("date_time", "datetime", "date_and_time", "timestamp", "date")
-_LABELS = re.compile(
-    r"(patient|subject|region|organ|kidney|lesion|voi|roi|side|cycle|study|pat)?_?(id|name|no|number)?"
-)
-_PARTS = re.compile(r"region|organ|kidney|lesion|voi|roi|side")
-_INJECTION = re.compile(r"(inject|administ)\w*|\w+_(inject|administ)\w*")
-_REMARKS = re.compile(r"(comment|note|remark|operator|initial)s?")
-_VIEWS = {
-    "anterior": "anterior ant ap front",
-    "posterior": "posterior post pa back",
-    "background": "background bg bkg bkgd",
-}
-_VIEW_OF = {word: view for view, words in _VIEWS.items() for word in words.split()}
-_PROBES = ("cps", "uSv/h")
-MEASURES = ("FIA", "FIA/mL", "MBq", "MBq/mL", *_PROBES)
-"""What readings are converted to. A probe's mean something only relative to the first."""
 MOST_READINGS = 200
+_ROLES: tuple[str, ...] = (
+    *clock.TIME_ROLES,
+    "zone",
+    "patient",
+    "cycle",
+    "session",
+    "replicate",
+    "region",
+    "injected_activity",
+)
+_ROLES += ("injection", "duration", "distance", "unit", "tracer", "background", "number", "weight", "ignore")
+_THERAPY = Wanted(_ROLES, lambda column: column.role in clock.TIME_ROLES, "a time or date column", "time [h]")
 
 
 @dataclass(frozen=True)
@@ -54,12 +47,13 @@ class TherapyCurve:
     hours: Array
     values: Array
     measure: str
+    """One of `readings.MEASURES`. Readings per gram count as per mL."""
     activity: float | None = None
     """Injected MBq, where the sheet has it."""
     units: str = ""
     """As the sheet or the user wrote them."""
     zero: datetime | None = None
-    """The moment that the hours count from, where the sheet has dates."""
+    """The moment that the hours count from, where the sheet or the user has dated it."""
 
 
 @dataclass(frozen=True)
@@ -69,152 +63,194 @@ class TherapyTable:
     sidecar: Sidecar
     files: list[Path]
     notes: list[str]
+    """What the user should be warned of."""
+    accounts: list[Account]
 
 
 def read_therapy_table(
-    source: Any, units: str | None, injected_at: float | datetime | None = None, date_order: str | None = None
+    source: Any,
+    units: str | None,
+    injected_at: float | datetime | None = None,
+    date_order: str | None = None,
+    hints: Hints = NO_HINTS,
 ) -> TherapyTable:
-    sheet = read_sheet(source, {*_TIME, *_DATE}.__contains__, "a time or date column")
+    sheets = read_sheets(source, _THERAPY, hints)
     sidecar, files = read_sidecars(Path(source)) if isinstance(source, str | os.PathLike) else ({}, [])
-    time, date = sheet.find(*_TIME), sheet.find(*_DATE)
-    rest = [
-        c for c in sheet.columns if c is not time and c is not date and any(c.cells) and not _REMARKS.fullmatch(c.key)
-    ]
-    has_probe = any(factor_to(c.units, measure) for c in rest for measure in _PROBES)
-    injection = [c for c in rest if _INJECTION.fullmatch(c.key) and not factor_to(c.units, "FIA")]
-    injection += [c for c in rest if has_probe and c.key in ("activity", "dose") and factor_to(c.units, "MBq")]
-    labels = [c for c in rest if _is_label(c) and c not in injection]
-    patients = _groups(sheet, [c for c in labels if not _PARTS.match(c.key)])
-    distances = [c for c in rest if c.key.startswith("distance")]
-    readings = _readings(
-        sheet, [c for c in rest if c not in labels + injection + distances], sidecar, units, patients, long=bool(labels)
-    )
-    moments = [c for c in injection if not factor_to(c.units, "MBq")]
-    clock = read_clock(sheet, time, date, moments, sidecar, date_order, injected_at)
-    dose = next((sheet.numbers(c) * factor for c in injection if (factor := factor_to(c.units, "MBq"))), None)
+    with_readings = [sheet for sheet in sheets if any(map(_may_be_read, sheet.columns))] or sheets[:1]
+    if len(with_readings) < len(sheets):
+        with_readings[0].account.warn(f"{len(sheets) - len(with_readings)} of the file's tables hold no readings.")
+    curves, corrected, has_titles = [], set[bool](), len({sheet.title for sheet in with_readings}) > 1
+    for sheet in with_readings:
+        times = read_times(sheet, sidecar, date_order, hints.time_zone, injected_at)
+        found, parts = _curves(sheet, times, sidecar, units)
+        curves += [replace(curve, name=f"{sheet.title} {curve.name}") if has_titles else curve for curve in found]
+        corrected |= {part.column.decay_corrected is True for part in parts}
+    name = sheets[0].source if len(sheets) == 1 else str(source)
+    check_size(name, 0, hints.memory_gb, curves=len(curves))
+    if len(corrected) > 1:
+        raise InputError(name, "only some of its sheets are corrected for decay. Choose among them with --sheet.")
+    sidecar = sidecar | {"ImageDecayCorrected": True, "DecayCorrection": "ADMIN"} if True in corrected else sidecar
+    accounts = [sheet.account for sheet in with_readings]
+    warnings = list(dict.fromkeys(warning for account in accounts for warning in account.all_warnings))
+    return TherapyTable(name, _distinctly_named(curves), sidecar, sheets[0].files + files, warnings, accounts)
 
-    curves, notes = [], set[str]()
-    patient_of = {row: rows for rows in patients.values() for row in rows.tolist()}
-    for label, members in _groups(sheet, labels).items():
+
+def _curves(
+    sheet: Sheet, times: TherapyTimes, sidecar: Sidecar, units: str | None
+) -> tuple[list[TherapyCurve], list[Part]]:
+    labels = [column for column in sheet.columns if _is_label(column)]
+    dose, activity = _injected_activity(sheet)
+    columns = [c for c in sheet.columns if _may_be_read(c) and c not in labels and c is not dose]
+    # Where times repeat, a column without a unit beside readings that have one may be a label.
+    has_units = any(measure_of(column.stated_units(sidecar)) for column in columns)
+    parts = read_parts(sheet, columns, sidecar, units, long=bool(labels) or (has_units and _repeats(times.order)))
+    parts, labels = _with_views_in_rows(sheet, parts, labels, times.order)
+    grouping = _grouping(sheet, times, labels, parts)
+    patients = grouping.patients()
+    readings = net_curves(sheet, parts, patients, times.order)
+    if any((scale := concentration(part.units)) and scale.per_gram for part in readings.values()):
+        sheet.account.warn("The readings are per gram, so each result per mL is that of a gram.")
+    has_reading, has_part = (np.isfinite([p.values for p in each]).any(axis=0) for each in (readings.values(), parts))
+    is_aside = ~has_reading & (has_part | np.isnan(times.order))
+    distances = sheet.with_role("distance")
+    curves, patient_of = [], {row: rows for rows in patients.values() for row in rows.tolist()}
+    for label, members in grouping.curves().items():
         patient = patient_of[members[0]]
-        if any(len({column.cells[row] for row in members} - {""}) > 1 for column in distances):
-            raise sheet.error(
-                members[0], "the probe's distance changes within this series. Correct the readings to one distance."
-            )
-        for name, (values, measure, written) in readings.items():
-            chosen = members[np.isfinite(values[members])]
-            hours = clock.hours(patient, chosen, measure in _PROBES)
-            if clock.counts_from_first_reading(patient):
-                notes.add("No injection time was given, so each probe series counts from its own first reading.")
-            order = np.argsort(hours, kind="stable")
-            given = np.empty(0) if dose is None else dose[patient][dose[patient] > 0]
-            title = label if label and len(readings) == 1 else f"{label} {name}".strip()
-            if len(hours) > MOST_READINGS:
+        _require_one_distance(sheet, distances, members)
+        if label and is_aside[members].all():
+            continue  # these rows only hold a background or the injection
+        for name, part in readings.items():
+            chosen = members[np.isfinite(part.values[members])]
+            title = label if label and len(readings) == 1 and not label.startswith("(") else f"{label} {name}".strip()
+            if len(chosen) > MOST_READINGS:
                 raise InputError(
                     sheet.source,
                     f"{title!r} has more than the limit of {MOST_READINGS} readings. Average or thin them.",
                 )
+            hours = times.hours(patient, chosen, is_probe=part.measure in PROBES)
+            order = np.argsort(hours, kind="stable")
+            if len(set(hours.tolist())) < len(hours):
+                sheet.account.note("Readings of one curve at the same time were fitted as repeats.")
+            given = None if activity is None else _activity_of(sheet, activity, members, patient)
+            values, zero = part.values[chosen][order], times.zero(patient)
             curves.append(
-                TherapyCurve(
-                    title or "whole body",
-                    hours[order],
-                    values[chosen][order],
-                    measure,
-                    next(iter(given), None),
-                    written,
-                    clock.zero(patient),
-                )
+                TherapyCurve(title or "whole body", hours[order], values, part.measure, given, str(part.units), zero)
             )
-    return TherapyTable(sheet.source, curves, sidecar, sheet.files + files, sorted(notes))
+    return curves, list(readings.values())
+
+
+def _repeats(times: Array) -> bool:
+    return bool(np.any(np.diff(times[np.isfinite(times)]) <= 0))
+
+
+def _may_be_read(column: Column) -> bool:
+    measure, _ = measure_of(column.units) or ("", 0)
+    is_share = column.role in ("injection", "injected_activity") and measure.startswith("FIA")
+    is_named = column.role in (None, "region", "background") or is_share
+    is_named |= column.role == "number" and bool(measure)  # such as: sample [kBq/mL]
+    return is_named and not column.is_empty and not (column.is_text and not column.units)
 
 
 def _is_label(column: Column) -> bool:
     """A column named like `kidney` holds readings in a wide table, and says whose they are in a long one."""
-    if column.units or not _LABELS.fullmatch(column.key):
+    if column.units or column.is_empty or column.role not in ("patient", "cycle", "region"):
         return False
-    worded = any(re.search(r"[^\W\d_eE]", cell) and cell.lower() not in ("n/a", "na", "nan") for cell in column.cells)
-    whole = all(re.fullmatch(r"[\d-]*", cell) for cell in column.cells)
-    return worded or (
-        whole and (column.key not in ("kidney", "lesion", "organ") or len(set(column.cells)) < len(column.cells) / 2)
-    )
+    if column.role != "region" or column.is_text:
+        return True
+    is_whole = all(re.fullmatch(r"#?[\d-]*", cell) for cell in column.cells)
+    is_numbering = re.search("id|n[or]|num|label|side|voi|roi|region", column.key.replace("kidney", ""))
+    return is_whole and bool(is_numbering or len(set(column.cells)) < len(column.cells) / 2)
 
 
-def _groups(sheet: Sheet, labels: list[Column]) -> dict[str, Array]:
-    """The rows that share their labels, in any letter case."""
-    rows: dict[str, list[int]] = {}
-    spellings: dict[str, str] = {}
-    for index, (_, *parts) in enumerate(zip(sheet.lines, *(column.filled_down for column in labels), strict=True)):
-        label = " ".join(filter(None, parts))
-        rows.setdefault(spellings.setdefault(label.casefold(), label), []).append(index)
-    return {label: np.array(members) for label, members in rows.items()}
+def _injected_activity(sheet: Sheet) -> tuple[Column | None, Array | None]:
+    """Its column, and its MBq in each row. Beside a probe's readings, an activity can be nothing else."""
+    has_probe = any((measure_of(column.units) or "-")[0] in (*PROBES, "counts") for column in sheet.columns)
+    for column in sheet.columns:
+        is_named = re.search("inject|administ", column.key) or (has_probe and column.key in ("activity", "dose"))
+        if not column.is_empty and (is_named or column.role in ("injection", "injected_activity")):
+            if factor := factor_to(column.units, "MBq"):
+                sheet.use(column, "injected activity", column.units)
+                return column, sheet.numbers(column) * factor
+            if column.role == "injected_activity" and not measure_of(column.units):
+                raise sheet.not_understood(f"column {column.name!r} has no unit", "injected activity [MBq]")
+    return None, None
 
 
-def _readings(
-    sheet: Sheet, columns: list[Column], sidecar: Sidecar, units: str | None, patients: dict[str, Array], *, long: bool
-) -> dict[str, tuple[Array, str, str]]:
-    """Each curve's net values, measure and written units. Opposite views are combined by their geometric mean."""
-    views: dict[str, dict[str, tuple[Array, str, str]]] = {}
-    require_distinct(sheet, [column.name for column in columns])
-    stated = {column.title: stated_units(column, sidecar) for column in columns}
-    measured = [c for c in columns if any(factor_to(stated[c.title], measure) for measure in MEASURES)]
-    if long and measured:  # a long table may carry volumes, doses and the like beside its readings
-        columns = [c for c in columns if c in measured or _split_view(c)[1]]
-    for column in columns:
-        name, view = _split_view(column)
-        own = (
-            units
-            or stated[column.title]
-            or sidecar.get("Units")
-            or (stated[measured[0].title] if view and measured else None)
-        )
-        measure = next((measure for measure in MEASURES if factor_to(own, measure)), None)
-        if measure is None:
-            cause = (
-                f"the units {own!r} of {column.name!r} are not known" if own else f"column {column.name!r} has no units"
+def _activity_of(sheet: Sheet, activity: Array, members: Array, patient: Array) -> float | None:
+    """The curve's own, or else its patient's."""
+    for rows in (members[activity[members] > 0], patient[activity[patient] > 0]):
+        if len(rows) and np.ptp(activity[rows]) > 0.01 * activity[rows[0]]:
+            row = rows[np.argmax(activity[rows] != activity[rows[0]])]
+            raise sheet.error(
+                row, "the injected activity changes within one patient. Add a cycle column, or correct it."
             )
-            raise InputError(
-                sheet.source, f"{cause}. Put MBq, FIA, %IA, kBq/mL, cps or uSv/h in its header, or give --units."
+        if len(rows):
+            return float(activity[rows[0]])
+    return None
+
+
+def _with_views_in_rows(
+    sheet: Sheet, parts: list[Part], labels: list[Column], times: Array
+) -> tuple[list[Part], list[Column]]:
+    """A label may say that its row is a view or the background."""
+    for column in [column for column in sheet.columns if column.role in ("region", None) and column.is_text]:
+        meant = {cell: view_in(cell) for cell in set(column.filled_down)}
+        views, others = [meant[cell] for cell in column.filled_down], [each for each in labels if each is not column]
+        if all(views) and not any(concentration(part.units) for part in parts):
+            first_of = np.arange(len(views))
+            for rows in grouped([*(each.filled_down for each in others), list(map(str, times))], len(views)).values():
+                first_of[rows] = rows[0]
+                if len({views[row] for row in rows}) < len(rows):
+                    raise sheet.error(rows[-1], "this view was measured twice at one time. Say whose each row is.")
+            sheet.use(column, "which view a row is")
+            return from_rows(parts, views, first_of), others
+        if "background" in views:
+            sheet.account.note(f"The rows that {column.name!r} calls background were subtracted from the others.")
+            sheet.use(column, "which rows are the background")
+            return from_rows(parts, [view if view == "background" else None for view in views], np.empty(0)), labels
+    return parts, labels
+
+
+def _grouping(sheet: Sheet, times: TherapyTimes, labels: list[Column], parts: list[Part]) -> Grouping:
+    level = np.fmax.reduce([part.values for part in parts if not part.is_background] or [np.zeros(len(sheet.lines))])
+    grouping = Grouping(sheet, np.where(np.isfinite(level), times.order, np.nan), level, times.is_dated)
+    for column in labels:
+        grouping = grouping.adding(column.filled_down, of_patient=column.role != "region")
+        sheet.use(column, "which region it is" if column.role == "region" else "whose it is")
+    grouping, read = grouping.with_sections(), {part.column for part in parts}
+    unknown = [c for c in sheet.with_role(None, "untitled") if c not in read and not c.units and not _has_decimals(c)]
+    unknown = [column for column in unknown if sheet.account.meanings[column.title] == NOT_UNDERSTOOD]
+    for column in [*sheet.with_role("session", "replicate"), *unknown]:
+        if wider := grouping.with_column(column):
+            grouping = wider
+            sheet.use(column, "which curve it is")
+    grouping = grouping.with_injections(times.injections_as_text).with_restarts()
+    for column in unknown:
+        is_open = sheet.account.meanings[column.title] == NOT_UNDERSTOOD and len(set(column.filled_down)) > 1
+        if is_open and column.is_text and grouping.has_close_times():
+            raise sheet.not_understood(
+                f"its times repeat, and {column.name!r} may tell curves apart or not (ignore)", "patient"
             )
-        views.setdefault(name, {})[view] = sheet.numbers(column) * (factor_to(own, measure) or 1), measure, str(own)
-    titles = {_split_view(column): column.name for column in columns}
-    shared = views.get("", {}).get("background")
-    result = {}
-    for name, found in views.items():
-        background = found.pop("background", shared)
-        if len({measure for _, measure, _ in [*found.values(), *([background] if background and found else [])]}) > 1:
-            raise InputError(
-                sheet.source, f"the views and background of {name!r} are in different units. Use one unit."
+    return grouping
+
+
+def _has_decimals(column: Column) -> bool:
+    return not column.is_text and any(re.fullmatch(r"-?\d*[.,]\d+", cell) for cell in column.cells[:200])
+
+
+def _require_one_distance(sheet: Sheet, distances: list[Column], members: Array) -> None:
+    for column in distances:
+        sheet.use(column, "the probe's distance, which must not change")
+        if len({column.cells[row] for row in members} - {""}) > 1:
+            raise sheet.error(
+                members[0], "the probe's distance changes within this series. Correct the readings to one distance."
             )
-        if not found:
-            continue
-        net = [
-            values - (0 if background is None else _background(background[0], patients))
-            for values, *_ in found.values()
-        ]
-        if found.keys() == {"anterior", "posterior"}:
-            # At background level a view may be negative, and then only the plain mean is defined.
-            net = [np.where((net[0] > 0) & (net[1] > 0), np.sqrt(np.abs(net[0] * net[1])), (net[0] + net[1]) / 2)]
-        lone = next(iter(found)) if len(found) == 1 and name else ""
-        name = titles[name, lone] if lone else name
-        result[name] = net[-1] if "" not in found else net[list(found).index("")], *next(iter(found.values()))[1:]
-    if not result:
-        raise InputError(sheet.source, "it has no column of readings. Add one, with its unit in the header.")
-    return result
 
 
-def _background(values: Array, patients: dict[str, Array]) -> Array:
-    """A patient's background holds until their next one is measured."""
-    filled = np.zeros(len(values))
-    for rows in patients.values():
-        if len(known := rows[np.isfinite(values[rows])]):
-            filled[rows] = values[known[np.maximum(np.searchsorted(known, rows, "right") - 1, 0)]]
-    return filled
-
-
-def _split_view(column: Column) -> tuple[str, str]:
-    words = re.split(r"([\s_.:-]+)", column.name)
-    for view, name in ((words[-1], words[:-2]), (words[0], words[2:])):
-        # Anatomy is anterior or posterior too, so for anything but a probe only a bare name is a view.
-        if key_of(view) in _VIEW_OF and not (name and factor_to(column.units, "MBq/mL")):
-            return "".join(name), _VIEW_OF[key_of(view)]
-    return column.name, ""
+def _distinctly_named(curves: list[TherapyCurve]) -> list[TherapyCurve]:
+    counts, seen = Counter(curve.name for curve in curves), Counter[str]()
+    named = []
+    for curve in curves:
+        seen[curve.name] += 1
+        named.append(replace(curve, name=f"{curve.name} ({seen[curve.name]})") if counts[curve.name] > 1 else curve)
+    return named

@@ -1,22 +1,27 @@
 """From blood samples, as labs record them, to the arterial input function."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from tracermap.kinetics.core.curves import Array
 from tracermap.kinetics.core.errors import ModelError
+from tracermap.kinetics.inputs.agreement import screened
 from tracermap.kinetics.inputs.curve import Curve
 from tracermap.kinetics.inputs.function import InputFunction, InputKind
 from tracermap.kinetics.inputs.parent_fraction import fit_parent_fraction
-from tracermap.kinetics.inputs.recording import Recording, Samples, averaged, screened
+from tracermap.kinetics.inputs.recording import Recording, Samples, averaged
 from tracermap.kinetics.inputs.smoothing import smoothed
 from tracermap.kinetics.inputs.uncertainty import relative_deviations
 
 _LEAST_COVERAGE = 1 / 3
 _LONGEST_RISE = 0.75
 """Minutes. A bolus can come and go in a longer gap."""
+_WIDEST_RATIO = 20
+"""Of plasma and whole blood. Tracers that bind to blood cells stay within it, and a wrong unit does not."""
+_MOST_PAIRS = 2000
 
 
 def arterial_input(
@@ -63,11 +68,19 @@ def arterial_input(
 
 
 def input_from_recordings(
-    recordings: Sequence[Recording], scan_end: float, plasma_ratio: float | None = None, *, straight_aif: bool = False
+    recordings: Sequence[Recording],
+    scan_end: float,
+    plasma_ratio: float | None = None,
+    *,
+    straight_aif: bool = False,
+    metabolised: bool | None = None,
 ) -> InputFunction:
-    """Merge the recordings into curves that last until `scan_end`. `straight_aif` joins a finished input by lines."""
-    recordings, warnings = screened(recordings)
-    as_measured, notes, parent = _samples(recordings), [], None
+    """Merge the recordings into curves that last until `scan_end`.
+
+    `straight_aif` joins a finished input by lines. `metabolised` is None where that is not known of the tracer.
+    """
+    recordings, notes, warnings = screened(_with_sparse_parent_as_fraction(recordings))
+    as_measured, parent = _samples(recordings), None
     straight = straight_aif and "aif" in as_measured
     smooth = [smoothed(recording) for recording in recordings]
     if not straight:
@@ -88,7 +101,7 @@ def input_from_recordings(
         f"The input's samples were joined {'by straight lines' if straight else 'smoothly, without overshoot'}."
     )
     if "aif" not in samples and "parent_fraction" in samples:
-        parent = fit_parent_fraction(*samples["parent_fraction"], scan_end)
+        parent = fit_parent_fraction(*_thinned(*samples["parent_fraction"]), scan_end)
         plasma = Curve(total.time, total.value * parent(total.time))
         notes.append(f"The parent fraction was described by the {parent.model} model.")
         if np.ptp(np.r_[1, parent.fraction]) > 0.1 and (not parent.parameters or parent.time[-1] < scan_end / 2):
@@ -97,12 +110,27 @@ def input_from_recordings(
                 "DV depends on it."
             )
     elif "aif" not in samples:
-        warnings.append("The blood has no parent fraction, so all plasma activity counts as unmetabolised tracer.")
+        if metabolised:
+            raise ModelError(
+                "the tracer is metabolised, and the blood has no parent fraction. Add one or, if the plasma is "
+                "already corrected for metabolites, say so.",
+                "no_metabolites",
+            )
+        sentence = "The blood has no parent fraction, so all plasma activity counts as unmetabolised tracer."
+        (warnings if metabolised is None else notes).append(sentence)
+    elif samples.keys() & {"plasma", "parent_fraction"}:
+        notes.append("The finished input was used, and not the plasma or parent fraction beside it.")
     if measured[0][-1] < 0.9 * scan_end:
         warnings.append(f"Blood ends at {measured[0][-1]:.0f} of {scan_end:.0f} min; the rest is a fitted tail.")
-    if "whole_blood" not in samples:
-        notes.append("No whole blood was given, so plasma stands in for it in the blood-volume term.")
-    blood = _whole_blood(samples, total)
+    ratios = _merged(recordings, "plasma_ratio")
+    if "whole_blood" not in samples and len(ratios[0]) and "aif" not in samples:
+        blood = Curve(total.time, total.value / np.interp(total.time, *ratios))
+    else:
+        blood = _whole_blood(samples, total)
+        if "whole_blood" not in samples:
+            notes.append("No whole blood was given, so plasma stands in for it in the blood-volume term.")
+        elif len(ratios[0]) and (plasma_ratio or not lacks_plasma(samples)):
+            warnings.append("The blood's ratios of plasma to whole blood were not needed, and were not used.")
     deviations = relative_deviations(plasma, smooth, parent, scan_end)
     return InputFunction(
         InputKind.PLASMA,
@@ -121,6 +149,17 @@ def lacks_plasma(samples: Mapping[str, Samples]) -> bool:
     if "aif" in samples or "whole_blood" not in samples:
         return False
     return "plasma" not in samples or not np.isin(samples["whole_blood"][0], samples["plasma"][0]).all()
+
+
+def _with_sparse_parent_as_fraction(recordings: Sequence[Recording]) -> Sequence[Recording]:
+    """The parent's concentration in a few samples is no input function, but gives their parent fraction."""
+    (time, parent), plasma = _merged(recordings, "aif"), _merged(recordings, "plasma")
+    if not 0 < 2 * len(time) < len(plasma[0]):
+        return recordings
+    total = np.interp(time, *plasma)
+    known = total > 0.005 * plasma[1].max()
+    rest = [replace(r, columns={k: v for k, v in r.columns.items() if k != "aif"}) for r in recordings]
+    return [*rest, Recording(time[known], {"parent_fraction": parent[known] / total[known]})]
 
 
 def _samples(recordings: Sequence[Recording]) -> dict[str, Samples]:
@@ -157,14 +196,16 @@ def _plasma(recordings: Sequence[Recording], samples: dict[str, Samples], given_
             raise ModelError("it has no plasma_radioactivity, whole_blood_radioactivity or AIF column. Add one.")
         return samples["plasma"]
     blood_time, blood = samples["whole_blood"]
+    ratios = _merged(recordings, "plasma_ratio")
+    stated = given_ratio or (np.interp(blood_time, *ratios) if len(ratios[0]) else None)
     if "plasma" not in samples:
-        if given_ratio is None:
+        if stated is None:
             raise ModelError(
                 "it has whole blood but no plasma. Add the manual samples, or give the plasma-to-blood ratio.",
                 "blood",
                 "plasma_ratio",
             )
-        return blood_time, blood * given_ratio
+        return blood_time, blood * stated
     time, plasma = samples["plasma"]
     extra = ~np.isin(blood_time, time)
     if not extra.any():
@@ -172,7 +213,10 @@ def _plasma(recordings: Sequence[Recording], samples: dict[str, Samples], given_
     # Both readings of one tube give the ratio best; the merged curve serves when there are no such pairs.
     tubes = [r for r in recordings if {"plasma", "whole_blood"} <= r.columns.keys()]
     paired = _merged(tubes, "whole_blood") if tubes else (blood_time, blood)
-    ratio = given_ratio or _ratio((time, plasma), paired if len(paired[0]) else (blood_time, blood), blood_time[extra])
+    if stated is None:
+        ratio = _ratio((time, plasma), paired if len(paired[0]) else (blood_time, blood), blood_time[extra])
+    else:
+        ratio = np.broadcast_to(stated, blood.shape)[extra]
     both = np.r_[time, blood_time[extra]]
     return averaged(both, np.r_[plasma, blood[extra] * ratio], both)
 
@@ -184,8 +228,19 @@ def _ratio(top: Samples, bottom: Samples, at: Array) -> Array:
     if not sound.any():
         raise ModelError("plasma and whole blood were never measured together. Give their ratio.", "plasma_ratio")
     time, ratio = top[0][sound], (top[1] / np.where(sound, below, 1))[sound]
+    if not 1 / _WIDEST_RATIO < np.median(ratio) < _WIDEST_RATIO:
+        raise ModelError(
+            f"plasma and whole blood differ by a factor of {max(np.median(ratio), 1 / np.median(ratio)):.3g}. "
+            "Check the units and calibration of both."
+        )
+    time, ratio = _thinned(time, ratio)
     nearness = np.exp(-0.5 * ((time[:, None] - time) / 1.5) ** 2)
     return np.asarray(np.interp(at, time, nearness @ ratio / nearness.sum(axis=1)))
+
+
+def _thinned(time: Array, value: Array) -> Samples:
+    """For the steps whose memory grows with the square of the samples."""
+    return averaged(time, value, np.arange(len(time)) * _MOST_PAIRS // len(time))
 
 
 def _whole_blood(samples: dict[str, Samples], plasma: Curve) -> Curve:

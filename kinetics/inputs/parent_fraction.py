@@ -30,6 +30,8 @@ _SHAPES: dict[str, tuple[Callable[..., Array], list[float], list[float], list[fl
     "power": (_power, [0.01, 0.3], [0.5, 2], [20, 8]),
 }
 _FEWEST_TO_FIT = 4
+_NEARLY_GONE = 0.03
+"""The parent fraction below which an assay may well find none in the next sample."""
 
 
 @dataclass(frozen=True)
@@ -76,10 +78,18 @@ def fit_parent_fraction(time: Array, fraction: Array, scan_end: float) -> Parent
             f"the parent fraction runs from {fraction.min():g} to {fraction.max():g}, not within 0 to 1. "
             "If it is in percent, write [%] after the column's name."
         )
-    if np.any(fraction - np.minimum.accumulate(fraction) > 0.25) or np.any((fraction[:-1] == 0) & (fraction[1:] > 0.1)):
+    if np.any(fraction[fraction != 0] - np.minimum.accumulate(fraction[fraction != 0]) > 0.25):
+        raise ModelError("the parent fraction rises with time. Give the parent's share, not the metabolites'.")
+    # A true zero is reached by way of small fractions, and is never left again.
+    before, after = np.r_[1, fraction[:-1]], np.r_[fraction[1:], 0]
+    if (typed := (fraction == 0) & (np.maximum(before, after) > _NEARLY_GONE)).any():
         raise ModelError(
-            "the parent fraction rises with time. Give the parent's share, not the metabolites', and leave missing "
-            "cells empty."
+            f"the parent fraction is exactly 0 at {time[np.argmax(typed)]:.3g} min, which cannot have been measured. "
+            "Leave the cells of samples that were not analysed empty."
+        )
+    if fraction.max() <= 0.012:
+        raise ModelError(
+            f"the parent fraction is never above {fraction.max():.2%}. Under the heading %, give it in percent."
         )
     if time[-1] < scan_end / 5 and fraction.min() < 0.9:
         raise ModelError(

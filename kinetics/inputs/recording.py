@@ -1,19 +1,18 @@
-"""One file of blood samples, and the checks of such files against themselves and each other."""
+"""One series of blood samples, and the check of its samples against each other."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from tracermap.kinetics.core.curves import Array
-from tracermap.kinetics.core.errors import ModelError
 
 Samples = tuple[Array, Array]
 """Times and values."""
 
 _AUTOSAMPLER_STEP = 2.5 / 60
 _AUTOSAMPLER_SAMPLES = 60
-_WILD, _MISCALIBRATED, _NOTABLE = 3.0, 1.6, 0.2
+_WILD = 3.0
+ACTIVITIES = ("aif", "plasma", "whole_blood")
 
 
 @dataclass(frozen=True)
@@ -22,9 +21,11 @@ class Recording:
 
     time: Array
     columns: dict[str, Array]
-    """Any of `plasma`, `whole_blood`, `parent_fraction` and `aif`, the finished input."""
+    """Any of `plasma`, `whole_blood`, `parent_fraction`, `plasma_ratio` and `aif`, the finished input."""
     dispersion: float = 0.0
     """The time constant of an autosampler's tubing, where its effect is still in the data."""
+    is_calibrated: bool = True
+    """An autosampler's raw counts are not, and take their scale from the manual samples."""
 
     def samples(self, column: str) -> Samples:
         values = self.columns.get(column, np.full(len(self.time), np.nan))
@@ -42,28 +43,20 @@ def averaged(time: Array, value: Array, group: Array) -> Samples:
     return np.bincount(index, time) / count, np.bincount(index, value) / count
 
 
-def screened(recordings: Sequence[Recording]) -> tuple[list[Recording], list[str]]:
-    """The recordings without wild manual samples, and warnings of those and of autosamplers that disagree."""
-    checked = [_without_wild_samples(each) for each in recordings if not each.is_continuous]
-    manual, warnings = [each for each, _ in checked], [warning for _, found in checked for warning in found]
-    continuous = [each for each in recordings if each.is_continuous]
-    for ratio in (_overlap(each, manual, name) for each in continuous for name in sorted(each.columns)):
-        # Tracer sticks in the tubing and lifts the tail alone, so scaling the whole curve would be no cure.
-        reading = f"the autosampler reads {ratio:.3g} times the manual samples"
-        if not 1 / _MISCALIBRATED < ratio < _MISCALIBRATED:
-            raise ModelError(f"where they overlap, {reading}. Check the units and calibration of both files.")
-        if abs(ratio - 1) > _NOTABLE:
-            warnings.append(f"Where they overlap, {reading}. Check its calibration.")
-    return manual + continuous, warnings
-
-
-def _without_wild_samples(recording: Recording) -> tuple[Recording, list[str]]:
+def without_wild_samples(recording: Recording) -> tuple[Recording, list[str]]:
     """After the bolus, blood changes slowly. A sample far above or below both its neighbours is a slip."""
     columns, warnings = dict(recording.columns), []
-    for name in sorted(columns.keys() - {"parent_fraction"}):
+    for name in sorted(columns.keys() & set(ACTIVITIES)):
         time, value = recording.samples(name)
         if len(time) < 5:
             continue
+        # Blood never empties, so a zero after the bolus stands for a sample that was not measured.
+        if (unmeasured := (value == 0) & (time > time[np.argmax(value)]) & (value.max() > 0)).any():
+            columns[name] = np.where(np.isin(recording.time, time[unmeasured]), np.nan, columns[name])
+            warnings.append(
+                f"{unmeasured.sum()} {name.replace('_', ' ')} samples after the peak are zero, and were left out."
+            )
+            time, value = time[~unmeasured], value[~unmeasured]
         # The last sample has one neighbour, and may lie any distance below it.
         before, after = np.r_[np.inf, value[:-1]], np.r_[value[1:], 0]
         settled = time > time[np.argmax(value > 0.3 * value[time <= max(time[-1] / 4, time[0])].max())] + 3
@@ -72,13 +65,3 @@ def _without_wild_samples(recording: Recording) -> tuple[Recording, list[str]]:
             columns[name] = np.where(recording.time == moment, np.nan, columns[name])
             warnings.append(f"The {name.replace('_', ' ')} sample at {moment:.3g} min is wild, and was left out.")
     return replace(recording, columns=columns), warnings
-
-
-def _overlap(autosampler: Recording, manual: list[Recording], column: str) -> float:
-    """The autosampler's readings over the manual ones, after the bolus. 1 where there is nothing to compare."""
-    (dense_time, dense), ratios = autosampler.samples(column), list[float]()
-    for time, value in (each.samples(column) for each in manual if len(dense)):
-        steady = (time > dense_time[np.argmax(dense)] + 1) & (time <= dense_time[-1]) & (value > 0)
-        near = np.abs(dense_time - time[steady, None]) < 0.25
-        ratios += (near @ dense / near.sum(axis=1) / value[steady]).tolist()
-    return float(np.nanmedian(ratios)) if np.isfinite(ratios).any() else 1.0

@@ -20,6 +20,8 @@ _DELAYS = np.arange(-60, 61, 6) / 60
 DELAY_SD = 20 / 60
 USUAL_VOLUME, USUAL_VOLUME_SD = 0.045, 0.012
 """Brain tissue's usual blood volume. It decides only where the curves are too noisy to."""
+_LEAST_LIKELY, _LEAST_POSSIBLE = (0.01, 0.02), (0.0005, 0.005)
+"""K1 and DV of the hottest tissue. A tracer that stays in the vessels can lie between the two."""
 
 
 class ScaleError(ModelError):
@@ -38,12 +40,21 @@ def left_to_data(delay: Estimate | None, volume: Estimate | None, *, by_default:
 
 
 def align_blood(
-    typical: Curves[Frames], blood: InputFunction, delay: Estimate | None, volume: Estimate | None, *, by_default: bool
+    typical: Curves[Frames],
+    blood: InputFunction,
+    delay: Estimate | None,
+    volume: Estimate | None,
+    *,
+    by_default: bool,
+    units_confirmed: bool = True,
 ) -> tuple[float, float]:
-    """The delay in minutes and the blood volume. One that is None is estimated `by_default`, and is otherwise zero."""
+    """The delay in minutes and the blood volume. One that is None is estimated `by_default`, and is otherwise zero.
+
+    Unless the blood's units are confirmed, a K1 that is merely unlikely stops the run too.
+    """
     if delay in (None, "auto"):
         _check_clocks(typical, blood)
-    _check_scale(typical, blood)
+    _check_scale(typical, blood, units_confirmed=units_confirmed)
     estimated = left_to_data(delay, volume, by_default=by_default)
     given_delay = None if "delay" in estimated else float(delay or 0)
     given_volume = None if "blood_volume" in estimated else float(volume or 0)
@@ -113,7 +124,7 @@ def _check_clocks(typical: Curves[Frames], blood: InputFunction) -> None:
         )
 
 
-def _check_scale(typical: Curves[Frames], blood: InputFunction) -> None:
+def _check_scale(typical: Curves[Frames], blood: InputFunction, *, units_confirmed: bool) -> None:
     """Stop where tissue and blood are so far apart that K1 or DV would be impossible."""
     frames = typical.timing
     curve = typical.values[:, np.argmax(frames.duration @ typical.values)]
@@ -125,5 +136,7 @@ def _check_scale(typical: Curves[Frames], blood: InputFunction) -> None:
     # Tissue over delivered tracer cannot exceed K1, and tissue over plasma approaches DV.
     k1 = float(np.max(curve[arrived] / delivered[arrived]))
     dv = float(frames.duration @ curve / (frames.duration @ blood.curve.means(frames)))
-    if k1 > 4 or dv > 300 or dv < 0.02 or (k1 < 0.002 and frames.start[0] < 3):
-        raise ScaleError(f"tissue and blood imply an impossible K1 of {k1:.3g} mL/cm³/min and DV of {dv:.3g} mL/cm³.")
+    least_k1, least_dv = _LEAST_POSSIBLE if units_confirmed else _LEAST_LIKELY
+    if k1 > 4 or dv > 300 or dv < least_dv or (k1 < least_k1 and frames.start[0] < 3):
+        kind = "an unlikely" if _LEAST_POSSIBLE[0] <= k1 <= 4 and _LEAST_POSSIBLE[1] <= dv <= 300 else "an impossible"
+        raise ScaleError(f"tissue and blood imply {kind} K1 of {k1:.3g} mL/cm³/min and DV of {dv:.3g} mL/cm³.")

@@ -2,30 +2,49 @@
 
 import re
 from collections.abc import Mapping
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
 from tracermap.imaging.errors import InputError
-from tracermap.imaging.tables.sheet import Column, Sheet, read_sheet
+from tracermap.imaging.tables.layout import Wanted
+from tracermap.imaging.tables.sheet import Column, Sheet, only_sheet, read_sheets
 from tracermap.pipelines.cohort.runs import Run
+from tracermap.pipelines.tables import hints_of
 from tracermap.pipelines.tia.options import TIA
 
-_PARTICIPANT = ("participant_id", "participant", "subject", "patient", "id")
-_SESSION = ("session", "session_id", "cycle")
+_MANIFEST = Wanted(
+    ("patient", "cycle", "session", "injected_activity", "injection", "ignore"),
+    lambda column: column.role == "patient",
+    "participant_id and scan",
+    "patient",
+)
 _PER_SCAN = {"source": ("scan", "path", "image", "source"), "times": ("time", "times"), "ct": ("ct",)}
 _EMPTY = ("", "n/a")
 
 
 def find_runs(path: Path, shared: Mapping[str, Any]) -> list[Run]:
     """An option's column fills in what the command line leaves open."""
-    sheet = read_sheet(path, _PARTICIPANT.__contains__, "participant_id and scan")
-    participant, session = sheet.find(*_PARTICIPANT), sheet.find(*_SESSION)
+    options = TIA.parse(shared).options
+    sheet = only_sheet(read_sheets(path, _MANIFEST, hints_of(options.tables, options.computing.memory)))
+    participant = sheet.find("participant_id", "participant", "subject", "patient") or sheet.first("patient")
+    session = sheet.find("session", "session_id") or sheet.first("cycle", "session")
     columns = {name: column for name, keys in _PER_SCAN.items() if (column := sheet.find(*keys))}
     if participant is None or "source" not in columns:
-        raise InputError(path, "it needs participant_id and scan columns. Add them, with a row for each scan.")
+        raise sheet.not_understood("it needs participant_id and scan columns, with a row for each scan", "scan")
     with_values = {name for name, each in TIA.options.items() if each.placeholder and each.on_command_line}
     names = {name for name in with_values if TIA.options[name].affects_numbers} - _PER_SCAN.keys()
     columns |= {column.key: column for column in sheet.columns if column.key in names}
+    for role, name in (("injected_activity", "activity"), ("injection", "injected_at")):
+        columns |= {name: column} if name not in columns and (column := sheet.first(role)) else {}
+    for column in sheet.with_role(None, "injected_activity", "injection"):
+        # A column of ages may be passed over, but not one that was meant as an option.
+        if column not in columns.values() and (
+            column.role or get_close_matches(column.key, [*names, *_PER_SCAN], 1, 0.8)
+        ):
+            raise sheet.not_understood(f"column {column.title!r} looks like an option of tia, but is none", "ignore")
+    if sheet.account.hints_used:  # then they are about the manifest, and not about its runs' tables
+        shared = {name: value for name, value in shared.items() if name not in ("columns", "sheet")}
     members: dict[tuple[str, ...], list[int]] = {}
     spellings: dict[tuple[str, ...], str] = {}
     for index, who in enumerate(participant.cells):

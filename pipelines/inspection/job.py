@@ -10,13 +10,19 @@ import numpy as np
 from tracermap.imaging.errors import InputError
 from tracermap.imaging.load import find
 from tracermap.imaging.series import Series
+from tracermap.imaging.tables.account import account_lines
+from tracermap.imaging.tables.sheet import is_table
 from tracermap.pipelines.inspection.options import InspectOptions
+from tracermap.pipelines.inspection.tables import describe_table
 from tracermap.pipelines.options.job import Request, require
 from tracermap.pipelines.results.record import Record
 from tracermap.pipelines.sources import note_series
+from tracermap.pipelines.tables import hints_of, note_unused_hints
 
 if TYPE_CHECKING:
     from tracermap.imaging.dicom.catalogue import Entry
+
+_MOST_HEADINGS = 200
 
 
 @dataclass(frozen=True)
@@ -24,11 +30,12 @@ class Inspection:
     series: list[dict[str, Any]]
     as_json: bool
     warnings: list[str] = field(default_factory=list)
+    tables: list[dict[str, Any]] = field(default_factory=list)
 
     def summary(self) -> str:
         if self.as_json:
-            return json.dumps({"series": self.series}, indent=2)
-        lines = []
+            return json.dumps({"series": self.series, "tables": self.tables}, indent=2)
+        lines = [line for table in self.tables for line in account_lines(table, _MOST_HEADINGS)]
         for found in self.series:
             lines.append(f"Series {found['title']}")
             if "shape" in found:
@@ -44,9 +51,18 @@ class Inspection:
 
 
 def run(request: Request[InspectOptions]) -> Inspection:
-    entries, images = find(Path(require(request.options.dataset, "the path")))
+    options, record = request.options, Record("inspect")
+    path, hints = Path(require(options.dataset, "the path")), hints_of(options.tables, None)
+    if is_table(path):
+        record.note(tables=describe_table(path, hints, options.date_order))
+        note_unused_hints(record, hints)
+        return Inspection([], options.json, record.warnings, record.results["tables"])
+    note_unused_hints(record, hints)
+    if options.date_order:
+        record.ignore("date_order", "The input is not a table")
+    entries, images = find(path)
     described = [{"title": Path(image.source).name, **_describe(image)} for image in images]
-    return Inspection(described + [_describe_entry(entry) for entry in entries], request.options.json)
+    return Inspection(described + [_describe_entry(entry) for entry in entries], options.json, record.warnings)
 
 
 def _describe_entry(entry: "Entry") -> dict[str, Any]:

@@ -1,9 +1,11 @@
 """The options that several jobs have."""
 
+import re
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, ClassVar
 
+from tracermap.imaging.errors import InputError
 from tracermap.imaging.nuclides import Nuclide
 from tracermap.imaging.units import Calibration
 from tracermap.pipelines.options import parsers
@@ -72,6 +74,49 @@ class Computing:
         parsers.text,
         placeholder="ADDRESS",
         affects_numbers=False,
+    )
+
+
+def _renamings(value: Any, source: str) -> tuple[tuple[str, str], ...]:
+    """HEADING=MEANING, separated by commas."""
+    written = parsers.text(value, source)
+    pairs = re.findall(r"\s*([^=]+?)\s*=\s*([^=,;\s][^=,;]*?)\s*(?:[,;]|$)", written)
+    if not pairs or len(pairs) != written.count("="):
+        raise InputError(source, f"{value!r} is not HEADING=MEANING. Write it like 'Zeit=time [min]'.")
+    return tuple(pairs)
+
+
+def _time_zone(value: Any, source: str) -> str:
+    from zoneinfo import ZoneInfo
+
+    name = parsers.text(value, source)
+    try:
+        ZoneInfo(name)
+    except (KeyError, ValueError, OSError):
+        raise InputError(source, f"{name!r} is not a known time zone. Write it like Europe/Berlin.") from None
+    return name
+
+
+@dataclass(frozen=True, kw_only=True)
+class Tables:
+    heading: ClassVar[str] = "Tables"
+
+    columns: tuple[tuple[tuple[str, str], ...], ...] = option(
+        "What a column holds, such as 'Zeit=time [min]', 'Cp=plasma' or 'QC=ignore'. It may be repeated.",
+        _renamings,
+        placeholder="HEADING=MEANING",
+        repeatable=True,
+    )
+    sheet: tuple[str, ...] = option(
+        "The sheet of a workbook to read, if not all. It may be repeated.",
+        parsers.text,
+        placeholder="NAME",
+        repeatable=True,
+    )
+    time_zone: str | None = option(
+        "Where a table's dates and times were read off the clock, such as Europe/Berlin, for daylight saving.",
+        _time_zone,
+        placeholder="ZONE",
     )
 
 

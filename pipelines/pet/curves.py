@@ -28,7 +28,7 @@ class PetCurves:
     timeline: Timeline
     sidecar: Sidecar
     units: str
-    """As stated, for messages. Curves are in Bq/mL unless a table states no units."""
+    """As stated, for messages. Curves are on the `scale`, unless a table states no units."""
     names: list[str]
     groups: list[CurveGroup]
     sample: Sequence[Curves[Frames]]
@@ -38,10 +38,27 @@ class PetCurves:
     """Of the last frame that is used, in minutes."""
     tracer: str = field(default="", repr=False)
     """Its name, or empty if none is stated. It is free text from a header, so it goes into no output."""
+    scale: str = "Bq/mL"
+    """What the curves are in: Bq/mL, SUV or FIA/mL."""
+    activity: float | None = None
+    """Injected, in Bq."""
+    weight: float | None = None
+    """kg."""
 
     @property
     def source(self) -> str:
         return self.timeline.facts.source
+
+    def becquerel_per(self, scale: str) -> float:
+        """The Bq/mL of one unit of a scale."""
+        if scale == "Bq/mL":
+            return 1.0
+        cause = "tissue and blood are not in the same units, and one is in " + scale
+        if self.activity is None:
+            raise self.timeline.facts.missing("injected activity", f"{cause}, which needs the injected activity")
+        if scale == "SUV" and self.weight is None:
+            raise self.timeline.facts.missing("body weight", f"{cause}, which needs the body's weight")
+        return self.activity / (1000 * self.weight if scale == "SUV" and self.weight else 1)
 
 
 def frames_until(limit: float | None, end_s: Array, source: str) -> Array:

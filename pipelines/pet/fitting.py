@@ -24,7 +24,7 @@ from tracermap.pipelines.options.methods import Method
 from tracermap.pipelines.pet.blood import StudyInput, blood_input
 from tracermap.pipelines.pet.curves import PetCurves
 from tracermap.pipelines.pet.multiples import wanted_multiples
-from tracermap.pipelines.pet.options import BloodOptions
+from tracermap.pipelines.pet.recordings import MeasuredBlood
 from tracermap.pipelines.results.pet import LoganPlot, RegionFits
 from tracermap.pipelines.results.record import Record
 from tracermap.pipelines.running import attributed_to, note_model
@@ -63,12 +63,15 @@ def choose_input(method: Method, *, has_blood: bool, has_reference: bool) -> Inp
     return usable[0]
 
 
-def fit_study(curves: PetCurves, kind: InputKind, blood: BloodOptions, method: Method, record: Record) -> FittedStudy:
+def fit_study(
+    curves: PetCurves, kind: InputKind, measured: MeasuredBlood, method: Method, record: Record
+) -> FittedStudy:
+    blood = measured.options
     with attributed_to(curves.source):
         region = curves.reference
         reference = None if region is None else reference_input(region.timing, region.values[:, 0])
         if kind is InputKind.PLASMA or reference is None:
-            given = blood_input(blood, curves, method.model, record)
+            given = blood_input(measured, curves, method.model, record)
         else:
             given = StudyInput(reference)
         estimated = left_to_data(blood.delay, blood.blood_volume, by_default=method.model.corrects_blood)

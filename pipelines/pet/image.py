@@ -15,7 +15,6 @@ from tracermap.imaging.series import SUV, Series
 from tracermap.imaging.voxels import Gathered, Voxels, scaled
 from tracermap.kinetics.core.curves import Curves
 from tracermap.kinetics.core.frames import Frames
-from tracermap.kinetics.inputs.function import InputKind
 from tracermap.pipelines.engine.gaps import emptied, slice_totals
 from tracermap.pipelines.engine.image import MaskedImage, Segment, TimedImage, region_sums
 from tracermap.pipelines.engine.placement import Tissue
@@ -48,19 +47,17 @@ class Outlines:
         tissue.require_under([self.reference] if self.reference else [], "--reference", is_reference=True)
 
 
-def stays_in_suv(series: Series, kind: InputKind) -> bool:
-    """Against a reference region only ratios count, so an SUV needs no weight or activity."""
-    return kind is InputKind.REFERENCE and series.units == SUV and None in (series.weight, series.activity)
+def stays_in_suv(series: Series) -> bool:
+    """SUV is corrected to injection, and serves as it is for a ratio or with blood in SUV."""
+    return series.units == SUV and None in (series.weight, series.activity)
 
 
-def timed_image(
-    series: Series, kind: InputKind, limit: float | None, engine: Engine, record: Record
-) -> TimedImage[Frames]:
+def timed_image(series: Series, limit: float | None, engine: Engine, record: Record) -> TimedImage[Frames]:
     """The frames that are used, in Bq/mL corrected to injection or in SUV. `limit` is the minute by which they end."""
     start, end = series.timeline.since_injection()
     note_series(record, series)
     kept = frames_until(limit, end.max(axis=1), series.source)
-    corrected = series.voxels if stays_in_suv(series, kind) else series.corrected()
+    corrected = series.voxels if stays_in_suv(series) else series.corrected()
     voxels, filled = _without_empty_parts(engine.stage(_only(corrected, kept)), record)
     start, end = start[kept[filled]], end[kept[filled]]
     changes = np.flatnonzero(np.abs(np.diff(np.r_[start, end], axis=1)).max(axis=0) > 1e-3) + 1
@@ -78,18 +75,21 @@ def read_outlines(masks: Masks, reference: Source, grid: Grid, record: Record) -
 
 
 def image_curves(
-    series: Series, kind: InputKind, image: MaskedImage[Frames], regions: list[Region], reference: Region | None
+    series: Series, image: MaskedImage[Frames], regions: list[Region], reference: Region | None
 ) -> PetCurves:
     return PetCurves(
         series.timeline,
         series.sidecar,
-        "" if stays_in_suv(series, kind) else series.units or "",
+        "" if stays_in_suv(series) else series.units or "",
         [region.name for region in regions],
         _region_curves(image, regions),
         draw_sample(image),
         _reference_curve(image, reference) if reference else None,
         max(float(segment.timing.end[-1]) for segment in image.segments),
         tracer=series.tracer,
+        scale="SUV" if stays_in_suv(series) else "Bq/mL",
+        activity=series.activity,
+        weight=series.weight,
     )
 
 

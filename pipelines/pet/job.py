@@ -1,8 +1,10 @@
 """`pet`: read a study, prepare the model once, and apply it to the regions and the voxels."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 from tracermap.imaging.regions import Region
+from tracermap.imaging.tables.headings import Hints
 from tracermap.imaging.tables.write import Row
 from tracermap.kinetics.core.curves import Curves
 from tracermap.kinetics.core.frames import Frames
@@ -22,6 +24,7 @@ from tracermap.pipelines.pet.goodness import fit_rows
 from tracermap.pipelines.pet.image import image_curves, read_outlines, stays_in_suv, timed_image
 from tracermap.pipelines.pet.motion import correct_motion
 from tracermap.pipelines.pet.options import PetOptions
+from tracermap.pipelines.pet.recordings import MeasuredBlood, read_blood_files
 from tracermap.pipelines.pet.reference_table import is_reference_table, with_reference_table
 from tracermap.pipelines.pet.rows import map_columns, region_rows
 from tracermap.pipelines.pet.stability import stability_rows
@@ -34,6 +37,7 @@ from tracermap.pipelines.results.record import Record
 from tracermap.pipelines.results.statuses import StatusCounts, count_statuses
 from tracermap.pipelines.running import attributed_to, deliver, delivery_for
 from tracermap.pipelines.sources import open_study, refuse_for_table
+from tracermap.pipelines.tables import hints_of, note_unused_hints, with_frames_read
 
 
 def run(request: Request[PetOptions]) -> PetResult:
@@ -45,37 +49,52 @@ def compute(options: PetOptions, engine: Engine, record: Record) -> PetResult:
         options.method, has_blood=bool(options.arterial.blood), has_reference=options.reference is not None
     )
     check_input_options(options, kind, record)
+    hints = hints_of(options.tables, options.computing.memory)
+    options = replace(options, reading=with_frames_read(options.reading, hints, record))
     table = table_among(require(options.source, "the image or table"), options.reading.frames)
+    arterial = options.arterial if kind is InputKind.PLASMA else replace(options.arterial, blood=())
+    blood = read_blood_files(arterial, options.reading.injected_at, hints, record)
     if table is None:
-        return _from_image(options, kind, engine, record)
-    return _from_table(table, options, kind, engine, record)
+        note_unused_hints(record, hints)
+        return _from_image(options, kind, blood, engine, record)
+    return _from_table(table, options, kind, blood, hints, engine, record)
 
 
-def _from_table(table: Source, options: PetOptions, kind: InputKind, engine: Engine, record: Record) -> PetResult:
+def _from_table(
+    table: Source,
+    options: PetOptions,
+    kind: InputKind,
+    blood: MeasuredBlood,
+    hints: Hints,
+    engine: Engine,
+    record: Record,
+) -> PetResult:
     masks, reading = options.masks, options.reading
     refuse_for_table(mask=masks.mask, regions=masks.regions, calibration=reading.calibration, series=reading.series)
     refuse_for_table(orientation=reading.orientation)
-    check_source_options(options, None, record)
+    check_source_options(options, kind, None, record)
     delivery = delivery_for(options.products, None, engine)
-    with_blood, drop = kind is InputKind.PLASMA, options.faulty_frames == "drop"
-    is_apart = is_reference_table(options.reference)
+    is_apart, drop = is_reference_table(options.reference), options.faulty_frames == "drop"
     column = None if is_apart else options.reference
-    curves = read_table(table, reading, column, options.end, record, needs_units=with_blood, drop_faulty=drop)
-    curves = with_reference_table(curves, options, record) if is_apart else curves
-    fitted = _fit(curves, curves.sample[0], kind, options, record)
+    curves = read_table(table, reading, column, options.end, hints, record, blood=blood, drop_faulty=drop)
+    curves = with_reference_table(curves, options, blood, hints, record) if is_apart else curves
+    note_unused_hints(record, hints)
+    fitted = _fit(curves, curves.sample[0], kind, blood, options, record)
     rows = region_rows(fitted, {})
     counts = count_statuses({}, "regions", rows, record, minor_rows=minor_regions(curves, rows))
-    return _result(fitted, options, kind, rows, counts, {}, None, delivery, record)
+    return _result(fitted, options, kind, blood, rows, counts, {}, None, delivery, record)
 
 
-def _from_image(options: PetOptions, kind: InputKind, engine: Engine, record: Record) -> PetResult:
+def _from_image(
+    options: PetOptions, kind: InputKind, blood: MeasuredBlood, engine: Engine, record: Record
+) -> PetResult:
     series = open_study(options.source, options.reading)
-    check_source_options(options, series, record)
+    check_source_options(options, kind, series, record)
     for name in ("activity", "weight"):
-        if stays_in_suv(series, kind) and getattr(options.reading, name) is not None:
+        if kind is InputKind.REFERENCE and stays_in_suv(series) and getattr(options.reading, name) is not None:
             record.ignore(name, "Ratios to a reference region are the same in SUV")
     delivery = delivery_for(options.products, series, engine)
-    scanned = timed_image(series, kind, options.end, engine, record)
+    scanned = timed_image(series, options.end, engine, record)
     outlines = read_outlines(options.masks, options.reference, series.grid, record)
     still, motion = correct_motion(scanned, options.motion, engine, record)
     durations = still.segments[0].timing.duration
@@ -84,24 +103,25 @@ def _from_image(options: PetOptions, kind: InputKind, engine: Engine, record: Re
     if options.faulty_frames == "drop":
         image = image_without_faults(image, series.timeline, record)
     regions = outlines.regions or [Region.of("mask", 1, image.mask), *filter(None, [outlines.reference])]
-    curves = image_curves(series, kind, image, regions, outlines.reference)
-    fitted = _fit(curves, field_curve(still), kind, options, record)
+    curves = image_curves(series, image, regions, outlines.reference)
+    fitted = _fit(curves, field_curve(still), kind, blood, options, record)
     with attributed_to(series.source):
         stores = fit_image(image, fitted.voxel_model, engine)
     layers = {each.name: Map(each, image.grid, stores[each.name]) for each in (*fitted.voxel_model.outputs, STATUS)}
     rows = region_rows(fitted, map_columns(fitted, layers, regions))
     details = PetImageDetails(View.around(image.grid, image.mask), regions, outlines.reference, motion)
     shares, minor = organ_shares(image, stores["status"]), minor_regions(curves, rows)
-    minor[0] |= (
-        not outlines.regions and not outlines.mask_regions
-    )  # the mean of a whole head or body is no organ's curve
+    # The mean of a whole head or body is no organ's curve.
+    minor[0] |= not outlines.regions and not outlines.mask_regions
     counts = count_statuses(layers, "regions", rows, record, organ_shares=shares, minor_rows=minor)
-    return _result(fitted, options, kind, rows, counts, layers, details, delivery, record)
+    return _result(fitted, options, kind, blood, rows, counts, layers, details, delivery, record)
 
 
-def _fit(curves: PetCurves, field: Curves[Frames], kind: InputKind, options: PetOptions, record: Record) -> FittedStudy:
+def _fit(
+    curves: PetCurves, field: Curves[Frames], kind: InputKind, blood: MeasuredBlood, options: PetOptions, record: Record
+) -> FittedStudy:
     """`field` is all that was in view. A delay that is given says how late the tracer arrives there."""
-    fitted = fit_study(curves, kind, options.arterial, options.method, record)
+    fitted = fit_study(curves, kind, blood, options.method, record)
     if options.arterial.delay in (None, "auto"):
         check_arrival(field, curves.timeline, fitted.input.measured if kind is InputKind.PLASMA else None)
     return fitted
@@ -111,6 +131,7 @@ def _result(
     fitted: FittedStudy,
     options: PetOptions,
     kind: InputKind,
+    blood: MeasuredBlood,
     rows: list[Row],
     status_counts: StatusCounts,
     layers: Mapping[str, Map],
@@ -121,7 +142,7 @@ def _result(
     method = options.method
 
     def refit(curves: PetCurves) -> FittedStudy:
-        return fit_study(curves, kind, options.arterial, method, Record(record.command))
+        return fit_study(curves, kind, blood, method, Record(record.command))
 
     judging = {"fits": fit_rows(fitted), "stability": stability_rows(fitted, refit, is_image=image is not None)}
     return PetResult(
@@ -137,7 +158,7 @@ def _result(
         settings={**fitted.model.settings, **fitted.input.settings},
         input_function=fitted.input.measured,
         fits=fitted.region_fits,
-        in_becquerel=bool(fitted.curves.units),
+        in_becquerel=fitted.curves.scale == "Bq/mL",
         logan=logan_plot(fitted, method) if delivery.report else None,
         image=image,
     )

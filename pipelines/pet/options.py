@@ -14,10 +14,12 @@ from tracermap.pipelines.options.groups import (
     Products,
     ReadingFrames,
     Source,
+    Tables,
     Writing,
     choice,
     output,
     path,
+    switch,
 )
 from tracermap.pipelines.options.job import Job
 from tracermap.pipelines.options.methods import HEADING, Method, method_option
@@ -51,6 +53,7 @@ class BloodOptions:
     )
     """Seconds."""
     plasma_ratio: float | None = option("Plasma over whole blood, where no plasma was measured.", parsers.number())
+    no_metabolites: bool = switch("All of the plasma's activity is parent tracer, so no parent fraction is needed.")
     glucose: float | None = option(
         "The plasma's glucose, such as 5.5mmol/L or 99mg/dL. With --lumped-constant it adds mrglu.", parsers.glucose
     )
@@ -103,6 +106,7 @@ class PetOptions:
         heading="Head motion",
     )
     reading: ReadingFrames
+    tables: Tables
     products: Products
     writing: Writing
     computing: Computing

@@ -5,11 +5,13 @@ from dataclasses import replace
 
 from tracermap.imaging.errors import InputError
 from tracermap.imaging.masks import split_choice
+from tracermap.imaging.tables.headings import Hints
 from tracermap.imaging.tables.sheet import is_table
 from tracermap.imaging.units import factor_to
 from tracermap.pipelines.options.groups import Source
 from tracermap.pipelines.pet.curves import PetCurves
 from tracermap.pipelines.pet.options import PetOptions
+from tracermap.pipelines.pet.recordings import MeasuredBlood
 from tracermap.pipelines.pet.table import read_table
 from tracermap.pipelines.results.record import Record
 
@@ -19,12 +21,14 @@ def is_reference_table(reference: Source) -> bool:
     return isinstance(path, str | os.PathLike) and os.path.exists(path) and is_table(path)
 
 
-def with_reference_table(curves: PetCurves, options: PetOptions, record: Record) -> PetCurves:
+def with_reference_table(
+    curves: PetCurves, options: PetOptions, blood: MeasuredBlood, hints: Hints, record: Record
+) -> PetCurves:
     """It is read with the same sidecars and options as the study's own table. `FILE:name` chooses its column."""
     (path, wanted), own = split_choice(options.reference), Record(record.command)
 
     def read(column: str | None) -> PetCurves:
-        return read_table(path, options.reading, column, options.end, own, needs_units=False, drop_faulty=False)
+        return read_table(path, options.reading, column, options.end, hints, own, blood=blood, drop_faulty=False)
 
     if wanted is None and len(names := read(None).names) > 1:
         raise InputError(path, f"it holds {len(names)} curves. Choose the reference among them, as in FILE:{names[0]}.")

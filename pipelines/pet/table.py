@@ -9,11 +9,12 @@ import numpy as np
 from tracermap.imaging.errors import InputError
 from tracermap.imaging.grid import Array
 from tracermap.imaging.regions import Region, choose
-from tracermap.imaging.sidecar import tracer_name
+from tracermap.imaging.sidecar import Sidecar, injected_activity, tracer_name
+from tracermap.imaging.tables.headings import Hints
 from tracermap.imaging.tables.pet import read_curves, read_frames
 from tracermap.imaging.tables.sheet import is_table
 from tracermap.imaging.timeline import Timeline
-from tracermap.imaging.units import factor_to
+from tracermap.imaging.units import concentration
 from tracermap.kinetics.core.curves import Curves
 from tracermap.kinetics.core.frames import Frames
 from tracermap.pipelines.engine.gaps import emptied
@@ -21,8 +22,10 @@ from tracermap.pipelines.options.groups import ReadingFrames, Source
 from tracermap.pipelines.options.job import require
 from tracermap.pipelines.pet.curves import CurveGroup, PetCurves, frames_of, frames_until
 from tracermap.pipelines.pet.faulty_frames import table_without_faults
+from tracermap.pipelines.pet.recordings import MeasuredBlood
 from tracermap.pipelines.results.record import Record
 from tracermap.pipelines.sources import overrides_of
+from tracermap.pipelines.tables import note_tables
 
 
 def table_among(sources: Sequence[Source], frames: Source) -> Source | None:
@@ -44,17 +47,21 @@ def read_table(
     reading: ReadingFrames,
     reference: Source,
     end: float | None,
+    hints: Hints,
     record: Record,
     *,
-    needs_units: bool,
+    blood: MeasuredBlood,
     drop_faulty: bool,
 ) -> PetCurves:
-    table = read_curves(source, [Path(path) for path in reading.sidecar])
-    timeline = overrides_of(reading).retimed(table.timeline, (len(table.values), 1))
+    table, overrides = read_curves(source, [Path(path) for path in reading.sidecar], hints), overrides_of(reading)
+    note_tables(record, "curve", [table.account])
+    if table.timeline.zero is None and blood.injected_at and any(each.clock_zeros for each in blood.tables):
+        overrides = replace(overrides, injected_at=None)  # it is the blood's clock that it sets
+    timeline = overrides.retimed(table.timeline, (len(table.values), 1))
     if reading.units is not None:
         timeline = replace(timeline, facts=timeline.facts.overriding("units", "--units", table.units[0]))
     units = [reading.units or stated for stated in table.units]
-    factors = _to_becquerel(units, timeline, required=needs_units or reading.units is not None)
+    scale, factors = _common_scale(units, timeline, record, required=bool(blood.tables) or reading.units is not None)
     frames, kept = _frames(timeline, table.weight, end)
     values = _without_lost_cells((table.values * factors * timeline.to_injection())[kept], record)
     chosen = [] if reference is None else _reference_columns(str(reference), table.names, timeline.facts.source)
@@ -75,21 +82,35 @@ def read_table(
         _mean_curve(values[:, chosen], frames) if chosen else None,
         max(float(group.curves.timing.end[-1]) for group in groups),
         tracer=tracer_name(table.sidecar, timeline.facts.source),
+        scale=scale,
+        activity=reading.activity * 1e6 if reading.activity else injected_activity(table.sidecar, source),
+        weight=reading.weight or _body_weight(table.sidecar),
     )
 
 
-def _to_becquerel(units: list[str | None], timeline: Timeline, *, required: bool) -> list[float]:
-    """Without blood, curves may be in any one unit."""
-    factors = [factor_to(each, "Bq/mL") for each in units]
-    if None in factors and (required or len(set(units)) > 1):
-        odd = units[factors.index(None)]
+def _body_weight(sidecar: Sidecar) -> float | None:
+    weight = sidecar.get("BodyWeight")
+    return float(weight) if isinstance(weight, int | float) and weight > 0 else None
+
+
+def _common_scale(
+    units: list[str | None], timeline: Timeline, record: Record, *, required: bool
+) -> tuple[str, list[float]]:
+    """The scale of all curves, and each one's factor to it. Without blood, they may be in any one unit."""
+    found = {each: concentration(each) for each in units}
+    scales = {own and own.scale for own in found.values()}
+    if (None in scales and (required or len(found) > 1)) or len(scales) > 1:
+        odd = next((each for each, own in found.items() if own is None), " and ".join(map(str, found)))
         raise timeline.facts.missing("units", f"the units {odd!r} are not an activity concentration" if odd else "")
-    return [factor or 1 for factor in factors]
+    if required and any(own and own.per_gram for own in found.values()):
+        record.step("The tissue's curves are per gram, so its DV, K1 and Ki are per gram too.")
+    return scales.pop() or "", [own.factor if (own := found[each]) else 1 for each in units]
 
 
 def _frames(timeline: Timeline, weight: Array | None, limit: float | None) -> tuple[Frames, Array]:
     """The frames that are used, and their rows in the table."""
-    assert timeline.start is not None and timeline.duration is not None
+    if timeline.start is None or timeline.duration is None:
+        raise timeline.facts.missing("frame times")
     start = timeline.start[:, 0] - timeline.injected()
     end = start + timeline.duration[:, 0]
     kept = frames_until(limit, end, timeline.facts.source)

@@ -18,7 +18,7 @@ def check_input_options(options: PetOptions, kind: InputKind, record: Record) ->
             record.ignore("k2_ref", f"{model.title} works from the blood")
         return
     by_default = "auto" if model.corrects_blood else 0.0
-    defaults = {"blood": (), "delay": by_default, "blood_volume": by_default}
+    defaults = {"blood": (), "delay": by_default, "blood_volume": by_default, "no_metabolites": False}
     for name in (each.name for each in fields(BloodOptions)):
         if getattr(blood, name) in (None, defaults.get(name)):
             record.forget(name)
@@ -28,11 +28,12 @@ def check_input_options(options: PetOptions, kind: InputKind, record: Record) ->
             raise InputError(flag(name), "it applies to blood, and there is none. Leave it out, or give --blood.")
 
 
-def check_source_options(options: PetOptions, series: Series | None, record: Record) -> None:
+def check_source_options(options: PetOptions, kind: InputKind, series: Series | None, record: Record) -> None:
     """Those that do not apply to this image, or to a table, which has no `series`."""
     if series is None and options.motion == "on":
         record.ignore("motion", "A table has no frames to realign")
-    if series is None or series.units != SUV:
+    # With blood they serve to check it, and `blood_input` sees to them.
+    if kind is not InputKind.PLASMA and (series is None or series.units != SUV):
         for name in ("activity", "weight"):
             if getattr(options.reading, name) is not None:
                 record.ignore(name, "The values are not an image in SUV")

@@ -41,7 +41,10 @@ def pet_page(result: PetResult) -> Page:
         [
             Section("Maps", MAPS_NOTE, maps),
             Section("Regions", "Each value is the fit of the region's mean curve.", table=result.table),
-            Section("Blood", charts=_blood_charts(given, end) if given and given.samples and end else []),
+            Section(
+                "Blood",
+                charts=_blood_charts(given, end, result.in_becquerel) if given and given.samples and end else [],
+            ),
             _fits(result),
             _stability(result.tables.get("stability", []), main),
             _logan(result, result.logan) if result.logan else Section("Logan's plot"),
@@ -68,20 +71,21 @@ def _viewers(result: PetResult, image: PetImageDetails, main: list[str]) -> tupl
     )
 
 
-def _blood_charts(blood: InputFunction, end: float) -> list[Chart]:
+def _blood_charts(blood: InputFunction, end: float, in_becquerel: bool) -> list[Chart]:
+    scale, units = (1000, "kBq/mL") if in_becquerel else (1, "as given")
     time = end * np.linspace(0, 1, 230) ** 3
     names = {"aif": ("given input", 0), "plasma": ("plasma", 3), "whole_blood": ("whole blood", 1)}
     traces = [
-        Trace(t, v / 1000, "points", names[k][1], names[k][0]) for k, (t, v) in blood.samples.items() if k in names
+        Trace(t, v / scale, "points", names[k][1], names[k][0]) for k, (t, v) in blood.samples.items() if k in names
     ]
     traces += [
-        Trace(time, blood.whole_blood(time) / 1000, "thin", 1),
-        Trace(time, blood.curve(time) / 1000, label="input"),
+        Trace(time, blood.whole_blood(time) / scale, "thin", 1),
+        Trace(time, blood.curve(time) / scale, label="input"),
     ]
     late = [replace(trace, y=np.where(trace.x >= min(4, end / 2), trace.y, np.nan)) for trace in traces]
     charts = [
-        Chart("The peak", "min", "kBq/mL", traces, "as sampled, before the delay", x_end=min(4, end)),
-        Chart("The tail", "min", "kBq/mL", late, "the input is parent tracer in plasma", x_end=end * 1.02),
+        Chart("The peak", "min", units, traces, "as sampled, before the delay", x_end=min(4, end)),
+        Chart("The tail", "min", units, late, "the input is parent tracer in plasma", x_end=end * 1.02),
     ]
     if parent := blood.parent_fraction:
         fraction = [Trace(parent.time, parent.fraction, "points", 2), Trace(time, parent(time), colour=2)]

@@ -13,6 +13,7 @@ import numpy as np
 from tracermap.imaging.formats import nifti
 from tracermap.imaging.regions import Region
 from tracermap.imaging.series import Series
+from tracermap.imaging.tables.account import account_lines
 from tracermap.imaging.tables.write import Row, columns_of, write_rows
 from tracermap.imaging.voxels import staged
 from tracermap.kinetics.core.status import Status
@@ -100,7 +101,9 @@ class Result:
         rows = self.record.redact(self.table[:_SHOWN_ROWS])
         columns = columns_of(rows)
         names = [name for name in columns if not name.startswith("status")][:7]
-        lines = [*self.headline, text_table(rows, [*names, *{"status_text"} & {*columns}])]
+        accounts = self.record.redact(self.record.results.get("tables", []))
+        lines = [line for account in accounts for line in account_lines(account)]
+        lines += [*self.headline, text_table(rows, [*names, *{"status_text"} & {*columns}])]
         if len(self.table) > _SHOWN_ROWS:
             lines.append(f"... and {len(self.table) - _SHOWN_ROWS} more rows")
         if self.saved_to:

@@ -8,6 +8,7 @@ from tracermap.pipelines.results.record import Record
 from tracermap.pipelines.results.tia import TiaResult
 from tracermap.pipelines.running import deliver, delivery_for
 from tracermap.pipelines.sources import refuse_for_table
+from tracermap.pipelines.tables import hints_of, note_unused_hints
 from tracermap.pipelines.tia.curves import by_schedule
 from tracermap.pipelines.tia.fitting import prepare_model
 from tracermap.pipelines.tia.image import from_scans
@@ -27,6 +28,8 @@ def compute(options: TiaOptions, engine: Engine, record: Record) -> TiaResult:
             "a surrogate's readings do not say what the therapy's will be. Leave out either it or --predict.",
         )
     table = table_among(require(options.source, "the scans or table"), options.times)
+    if table is None:
+        note_unused_hints(record, hints_of(options.tables, None))
     return from_scans(options, engine, record) if table is None else _from_table(table, options, engine, record)
 
 

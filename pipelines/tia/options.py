@@ -14,6 +14,7 @@ from tracermap.pipelines.options.groups import (
     Products,
     Reading,
     Source,
+    Tables,
     Writing,
     choice,
     output,
@@ -79,6 +80,7 @@ class TiaOptions:
     )
     registration: Registration
     table: TableOptions
+    tables: Tables
     times: tuple[float, ...] | None = option(
         "Each scan's time since injection, in the order given, such as 4h,24h,96h.",
         parsers.hours,

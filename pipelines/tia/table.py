@@ -17,6 +17,7 @@ from tracermap.pipelines.options.groups import Source
 from tracermap.pipelines.options.job import require
 from tracermap.pipelines.results.record import Record
 from tracermap.pipelines.sources import refuse_for_table
+from tracermap.pipelines.tables import hints_of, note_tables, note_unused_hints
 from tracermap.pipelines.tia.curves import MOST_HELD, PROBE_UNITS, TimeActivityCurve, check_injected
 from tracermap.pipelines.tia.names import names_blood, names_organ, names_thyroid_uptake, names_whole_body
 from tracermap.pipelines.tia.options import TiaOptions
@@ -47,8 +48,10 @@ def table_among(sources: Sequence[Source], hours: Sequence[float] | None) -> Sou
 
 def read_table(source: Source, options: TiaOptions, record: Record) -> tuple[list[TimeActivityCurve], Timeline, str]:
     """The curves, their timeline, and the agent's name if a sidecar states it."""
-    reading = options.reading
-    table = read_therapy_table(source, reading.units, reading.injected_at, options.table.date_order)
+    reading, hints = options.reading, hints_of(options.tables, options.computing.memory)
+    table = read_therapy_table(source, reading.units, reading.injected_at, options.table.date_order, hints)
+    note_tables(record, "therapy", table.accounts)
+    note_unused_hints(record, hints)
     stated = read_timeline({k: v for k, v in table.sidecar.items() if "Frame" not in k}, table.source, (1, 1))
     given = Overrides(nuclide=reading.nuclide, decay_corrected_to=reading.decay_corrected_to)
     timeline = given.retimed(stated.assuming(Decay.NONE, "convention for therapy tables"), (1, 1))

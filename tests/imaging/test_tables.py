@@ -6,7 +6,8 @@ import pytest
 
 import tracermap
 from tracermap.imaging.errors import InputError
-from tracermap.imaging.tables.pet import read_blood, read_curves
+from tracermap.imaging.tables.blood import read_blood
+from tracermap.imaging.tables.pet import read_curves
 from tracermap.imaging.tables.therapy import read_therapy_table
 from tracermap.imaging.units import quantity
 
@@ -36,7 +37,7 @@ def written(tmp_path, content, name="table.csv"):
 
 
 def assert_is_the_blood(path):
-    blood = read_blood(path)
+    (blood,) = read_blood(path)
     assert blood.seconds.tolist() == [0, 30]
     assert {name: values[1] for name, values in blood.columns.items()} == pytest.approx(
         {"plasma": 81900, "whole_blood": 65500, "parent_fraction": 0.99}

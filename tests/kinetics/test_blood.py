@@ -1,5 +1,7 @@
 import json
+from datetime import datetime, timedelta
 
+import nibabel
 import numpy as np
 import pytest
 from scipy.signal import lfilter
@@ -93,12 +95,109 @@ def test_a_mistyped_sample_is_left_out(value):
     assert result.table[0]["dv"] == pytest.approx(DV, rel=0.02) and "50 min is wild" in result.warnings[0]
 
 
-def test_an_autosampler_that_disagrees_with_the_manual_samples():
-    seconds, manual = np.arange(600), {name: values[-13:] for name, values in phantoms.blood_table().items()}
-    counted = 0.8e-3 * phantoms.plasma(seconds / 60) / phantoms.parent_fraction(seconds / 60)
-    assert "reads 1.3 times" in fit([{TIME: seconds, BLOOD: 1.3 * counted}, manual]).warnings[1]
+def whole_blood(seconds):
+    return 0.8e-3 * phantoms.plasma(seconds / 60) / phantoms.parent_fraction(seconds / 60)
+
+
+def last_samples(count=13):
+    return {name: values[-count:] for name, values in phantoms.blood_table().items()}
+
+
+@pytest.mark.parametrize(("calibration", "sticking"), [(1.3, 0), (0.75, 0), (1.08, 0), (1, 0.012), (0.8, 0.012)])
+def test_an_autosampler_is_brought_to_the_manual_samples(calibration, sticking):
+    seconds = np.arange(601)
+    counted = calibration * (whole_blood(seconds) + sticking * np.cumsum(whole_blood(seconds)) / 60)
+    row = fit([{TIME: seconds, BLOOD: counted}, last_samples()]).table[0]
+    assert [row["dv"], row["k1"]] == pytest.approx([DV, 0.25], rel=0.035)
+
+
+@pytest.mark.parametrize(("calibration", "last_second", "manual"), [(0.6, 600, 13), (1.5, 400, 9), (0.6, 400, 9)])
+def test_an_autosampler_that_cannot_be_reconciled_stops_the_run(calibration, last_second, manual):
+    seconds = np.arange(last_second)
+    assert fit([{TIME: seconds, BLOOD: whole_blood(seconds)}, last_samples(manual)]).table[0]["dv"] > 0
     with pytest.raises(tracermap.InputError, match="calibration"):
-        fit([{TIME: seconds, BLOOD: 0.6 * counted}, manual])
+        fit([{TIME: seconds, BLOOD: calibration * whole_blood(seconds)}, last_samples(manual)])
+
+
+def test_a_samplers_raw_counts_take_their_scale_from_the_manual_samples(tmp_path):
+    seconds, injected = np.arange(-60, 601), datetime(2024, 3, 1, 10)
+    counts = 40 + 17 * whole_blood(np.maximum(seconds, 0)) * 0.5 ** (seconds / 1223.4)
+    moments = (injected + timedelta(seconds=second) for second in seconds.tolist())
+    lines = [f"{moment:%Y %m %d %H %M %S}.0 {count:.3f} 900 800" for moment, count in zip(moments, counts, strict=True)]
+    (tmp_path / "raw.crv").write_text("\n".join(lines))
+    row = fit([tmp_path / "raw.crv", last_samples()], injected_at="2024-03-01T10:00").table[0]
+    assert [row["dv"], row["k1"]] == pytest.approx([DV, 0.25], rel=0.02)
+    with pytest.raises(tracermap.InputError, match="--injected-at"):
+        fit([tmp_path / "raw.crv", last_samples()])
+
+
+def test_blood_cannot_hold_more_than_was_injected():
+    blood = phantoms.blood_table()
+    assert fit(blood, activity="300MBq").table[0]["dv"] == pytest.approx(DV, rel=0.01)
+    assert fit(blood, activity="0.1MBq").table[0]["dv"] == pytest.approx(DV, rel=0.01)  # a mouse
+    with pytest.raises(tracermap.InputError, match="times the injected activity"):
+        fit(blood, activity="300MBq", blood_units="uCi/mL")
+
+
+def test_a_tiny_k1_needs_its_units_confirmed():
+    blood = edited(PLASMA, lambda values: 37 * values) | {BLOOD: 37 * phantoms.blood_table()[BLOOD]}
+    with pytest.raises(tracermap.InputError, match=r"unlikely K1.*--blood-units"):
+        fit(blood)
+    assert fit(blood, blood_units="kBq/mL", blood_volume=0.001).table[0]["dv"] == pytest.approx(DV / 37, rel=0.06)
+
+
+def test_a_metabolised_tracer_needs_a_parent_fraction(tmp_path):
+    blood = {TIME: phantoms.blood_table()[TIME], PLASMA: 1e-3 * phantoms.plasma(phantoms.blood_table()[TIME] / 60)}
+
+    def fit_as(tracer, **options):
+        (tmp_path / "scan.json").write_text(json.dumps({"TracerName": tracer}))
+        return fit(blood, sidecar=tmp_path / "scan.json", **options)
+
+    with pytest.raises(tracermap.InputError, match="--no-metabolites"):
+        fit_as("[11C]PBR28")
+    assert not fit_as("[11C]PBR28", no_metabolites=True).warnings and not fit_as("[18F]FDG").warnings
+    assert "no parent fraction" in fit_as("XY-123").warnings[0]
+
+
+def test_a_column_that_may_be_the_parent_fraction_must_be_explained():
+    blood = {"HPLC 1" if name == PARENT else name: values for name, values in phantoms.blood_table().items()}
+    with pytest.raises(tracermap.InputError, match=r"'HPLC 1'.*--columns"):
+        fit(blood)
+    result = fit(blood, columns="HPLC 1=parent fraction")
+    assert result.table[0]["dv"] == pytest.approx(DV, rel=0.01) and "HPLC 1  ->  parent fraction" in result.summary()
+    assert "--columns was not used" in fit(phantoms.blood_table(), columns="HPLC 1=parent fraction").warnings[0]
+
+
+def test_the_parents_concentration_in_a_few_samples_gives_its_fraction():
+    blood = phantoms.blood_table()
+    blood["Parent [kBq/mL]"] = np.where(blood[TIME] >= 120, blood[PLASMA] * blood.pop(PARENT), np.nan)
+    assert fit(blood).table[0]["dv"] == pytest.approx(DV, rel=0.01)
+
+
+@pytest.mark.parametrize(("units", "per_kbq"), [("SUV", 70 / 350), ("%ID/mL", 100 / 350e3)])
+def test_blood_on_another_scale_needs_the_activity(units, per_kbq):
+    blood = {
+        name.replace("kBq/mL", units): values * (per_kbq if "kBq" in name else 1)
+        for name, values in phantoms.blood_table().items()
+    }
+    with pytest.raises(tracermap.InputError, match="--activity"):
+        fit(blood)
+    assert fit(blood, activity="350MBq", weight="70kg").table[0]["dv"] == pytest.approx(DV, rel=0.01)
+
+
+def test_an_image_and_blood_in_suv_need_no_weight():
+    voxels = np.tile(phantoms.frame_curves(RATES, SECONDS, 0, 0.04)[:, 0] / 5000, (4, 4, 4, 1))
+    image = nibabel.Nifti1Image(voxels, np.eye(4), extra=studies.sidecar(SECONDS) | {"Units": "g/mL"})
+    blood = {
+        name.replace("kBq/mL", "SUV"): values / (5 if "kBq" in name else 1)
+        for name, values in phantoms.blood_table().items()
+    }
+    assert tracermap.pet(image, blood=blood, method="2tcm").table[0]["dv"] == pytest.approx(DV, rel=0.01)
+
+
+def test_late_samples_typed_as_zero_are_left_out():
+    result = fit(edited(PLASMA, lambda values: np.r_[values[:-2], 0, 0]))
+    assert result.table[0]["dv"] == pytest.approx(DV, rel=0.01) and "are zero" in result.warnings[0]
 
 
 def test_a_parent_fraction_of_one_throughout():
@@ -113,6 +212,10 @@ def test_a_parent_fraction_of_one_throughout():
         ({name: values[20:] for name, values in phantoms.blood_table().items()}, "peak was missed"),
         (edited(TIME, lambda seconds: seconds + 180), "clocks disagree"),
         (edited(PARENT, lambda fraction: 1 - fraction), "rises with time"),
+        (edited(PARENT, lambda fraction: np.r_[fraction[:-2], 0, 0]), "exactly 0"),
+        (edited(PARENT, lambda fraction: np.r_[0, fraction[1:]]), "exactly 0"),
+        (edited(PARENT, np.zeros_like), "exactly 0"),
+        ([phantoms.blood_table(), edited(PLASMA, lambda values: 1.2 * values)], "more than one subject"),
         (
             [edited(PARENT, lambda values: values * np.nan), {"time": [1, 10, 30, 90], "parent": [1, 0.7, 0.4, 0.2]}],
             r"time \[min\]",

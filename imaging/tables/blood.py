@@ -1,0 +1,294 @@
+"""Tables of blood samples."""
+
+import os
+import re
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tracermap.imaging.errors import InputError
+from tracermap.imaging.grid import Array
+from tracermap.imaging.sidecar import Sidecar, number, read_sidecars
+from tracermap.imaging.tables import clock
+from tracermap.imaging.tables.account import NOT_UNDERSTOOD, Account, listed
+from tracermap.imaging.tables.columns import Column, Sheet
+from tracermap.imaging.tables.headings import Hints, role_of
+from tracermap.imaging.tables.layout import Wanted
+from tracermap.imaging.tables.numbers import is_below_limit
+from tracermap.imaging.tables.series import note_remarks, require_one_subject
+from tracermap.imaging.tables.sheet import NO_HINTS, read_sheets
+from tracermap.imaging.tables.vendors import RAW_COINCIDENCES
+from tracermap.imaging.units import Concentration, concentration, factor_to
+
+ACTIVITIES = ("aif", "plasma", "whole_blood")
+_SHARES = ("parent_fraction", "metabolite_fraction", "plasma_ratio", "blood_ratio")
+_MEASURED = (*ACTIVITIES, "autosampler", *_SHARES)
+_ROLES: tuple[str, ...] = (
+    *clock.TIME_ROLES,
+    "mid",
+    "zone",
+    *_MEASURED,
+    "value",
+    "injected_activity",
+    "injection",
+    "tracer",
+    "unit",
+)
+_ROLES += ("number", "ignore", "patient", "cycle", "session", "duration")
+_BLOOD = Wanted(_ROLES, lambda column: column.role in clock.TIME_ROLES, "a time column")
+_MEANINGS = {
+    "aif": "parent in plasma, the finished input",
+    "plasma_ratio": "plasma over whole blood",
+    "blood_ratio": "whole blood over plasma",
+}
+_REPEATS_AGREE = 0.1
+_FIRST_MINUTES_S = 600
+"""Times such as 0:00:05 that begin this soon after midnight count from the injection."""
+
+
+@dataclass(frozen=True)
+class BloodTable:
+    source: str
+    seconds: Array
+    columns: dict[str, Array]
+    """Any of `ACTIVITIES`, on their `scales`, and of `parent_fraction` and `plasma_ratio`."""
+    scales: dict[str, Concentration]
+    """It has none for a sampler's raw counts."""
+    units: str
+    """As stated, for messages."""
+    sidecar: Sidecar
+    files: list[Path]
+    account: Account
+    injection: float | None = None
+    """On its own clock, where it says so."""
+    clock_zeros: tuple[datetime, ...] = ()
+    """For times by the clock, when `seconds` are zero. There are two if the day and month could be swapped."""
+    stated: dict[str, Any] = field(default_factory=dict)
+    """The `tracer`, or the `activity` in Bq, where the sheet has them."""
+    suspects: tuple[str, ...] = ()
+    """Headings that were not understood, over values that could be the parent's."""
+
+    @property
+    def is_raw(self) -> bool:
+        return "whole_blood" in self.columns and not self.scales
+
+
+def read_blood(source: Any, units: str | None = None, hints: Hints = NO_HINTS) -> list[BloodTable]:
+    """One for each series of samples in the file. `units` overrides the file's for every activity column."""
+    sheets = [_with_named_values(sheet) for sheet in read_sheets(source, _BLOOD, hints)]
+    sidecar, files = read_sidecars(Path(source)) if isinstance(source, str | os.PathLike) else ({}, [])
+    # A workbook may hold the tissue's curves too.
+    filled = [sheet for sheet in sheets if sheet.with_role(*_MEASURED)]
+    if not filled:
+        raise sheets[0].not_understood("it has no column of plasma, whole blood, parent fraction or AIF", "plasma")
+    if len(filled) < len(sheets):
+        filled[0].account.note(f"{len(sheets) - len(filled)} of the file's tables hold no blood, and were not read.")
+    return [table for sheet in filled for table in _tables(sheet, units, sidecar, files, hints.time_zone)]
+
+
+def dispersion_constant(blood: BloodTable, image_sidecar: Sidecar) -> float | None:
+    """Seconds, where a sidecar gives one."""
+    for sidecar, key in ((blood.sidecar, "DispersionConstant"), (image_sidecar, "AutosamplerDispersionConstant")):
+        if (value := number(sidecar, key, blood.source)) is not None:
+            return value
+    return None
+
+
+def _with_named_values(sheet: Sheet) -> Sheet:
+    """PMOD may head its one column `value`. Then the name of the sheet or file has to say what it holds."""
+    values = sheet.with_role("value")
+    if len(values) != 1 or sheet.with_role(*ACTIVITIES):
+        return sheet
+    for name in (sheet.title, *(file.stem for file in sheet.files)):
+        words = re.findall(r"[^\W\d_]+", name)[-8:]
+        spans = ((first, first + size) for size in range(len(words), 0, -1) for first in range(len(words) - size + 1))
+        if role := next(filter(None, (role_of(" ".join(words[a:b]), _MEASURED) for a, b in spans)), None):
+            # PMOD writes its usual unit over ratios too.
+            named = replace(values[0], role=role, units=None if role.endswith("ratio") else values[0].units)
+            sheet.account.note(f"What {named.title!r} holds was taken from the name of its sheet or file.")
+            return replace(sheet, columns=[named if column is values[0] else column for column in sheet.columns])
+    return sheet
+
+
+def _tables(sheet: Sheet, units: str | None, sidecar: Sidecar, files: list[Path], zone: str | None) -> list[BloodTable]:
+    seconds, injection, zeros = _times(sheet, sidecar, zone)
+    chosen = _chosen(sheet, sidecar)
+    columns, scales, stated = {}, {}, ""
+    for role, column in chosen.items():
+        if role in _SHARES:
+            name = "parent_fraction" if role.endswith("fraction") else "plasma_ratio"
+            columns[name] = _share(sheet, role, column, column.stated_units(sidecar))
+        elif column.title == RAW_COINCIDENCES:
+            columns[role] = sheet.readings(column)
+            sheet.use(column, "whole blood, not calibrated and not corrected for decay", "cps")
+        else:
+            stated = str(units or column.stated_units(sidecar) or sidecar.get("Units") or "")
+            if (scale := concentration(stated)) is None:
+                cause = f"the units {stated!r} are not an activity concentration" if stated else "no units are stated"
+                raise InputError(
+                    sheet.source, f"{cause} for {column.name!r}. Give them with --blood-units, as in kBq/mL."
+                )
+            columns[role], scales[role] = _activity(sheet, column, seconds, stated) * scale.factor, scale
+            sheet.use(column, _MEANINGS.get(role, role.replace("_", " ")), stated)
+    sampled = np.isfinite(list(columns.values())).any(axis=0)
+    if (untimed := np.isnan(seconds) & sampled).any():
+        raise sheet.error(int(np.argmax(untimed)), "a sample has no time. Give it one, or delete the row.")
+    for values in columns.values():
+        require_one_subject(
+            sheet, np.where(np.isfinite(values), seconds, np.nan), also=sheet.with_role("cycle", "session")
+        )
+        _check_repeats(sheet, seconds, values)
+    note_remarks(sheet)
+    uncorrected = {column.decay_corrected is False for role, column in chosen.items() if role not in _SHARES}
+    if len(uncorrected) > 1:
+        raise sheet.not_understood("only some of its columns are corrected for decay", "ignore")
+    sidecar = sidecar | {"DecayCorrected": False} if True in uncorrected else sidecar
+    whole = BloodTable(sheet.source, seconds, columns, scales, stated, sidecar, sheet.files + files, sheet.account)
+    whole = replace(whole, injection=injection, clock_zeros=zeros, stated=_stated(sheet), suspects=_suspects(sheet))
+    if "autosampler" not in columns:
+        return [whole]
+    dense, counted = columns.pop("autosampler"), scales.pop("autosampler")
+    return [_only(whole, columns, scales)] * bool(columns) + [
+        _only(whole, {"whole_blood": dense}, {"whole_blood": counted})
+    ]
+
+
+def _check_repeats(sheet: Sheet, seconds: Array, values: Array) -> None:
+    """A tube may be counted twice. Two subjects on one schedule repeat their times too, but not their values."""
+    rows = np.flatnonzero(values > 0)
+    rows = rows[np.argsort(seconds[rows], kind="stable")]
+    again = np.flatnonzero(np.diff(seconds[rows]) == 0)
+    if len(again) > 1 and np.median(np.abs(np.diff(np.log(values[rows]))[again])) > _REPEATS_AGREE:
+        raise sheet.error(
+            rows[again[0] + 1],
+            "samples at the same time differ, so it may hold more than one subject. Give each a file of its own.",
+        )
+    if len(again):
+        sheet.account.note("Samples at the same time were averaged.")
+
+
+def _only(table: BloodTable, columns: dict[str, Array], scales: dict[str, Concentration]) -> BloodTable:
+    rows = np.isfinite(list(columns.values())).any(axis=0)
+    return replace(table, seconds=table.seconds[rows], columns={k: v[rows] for k, v in columns.items()}, scales=scales)
+
+
+def _chosen(sheet: Sheet, sidecar: Sidecar) -> dict[str, Column]:
+    """A column for each role. Its unit has the last word: a parent in kBq/mL is no fraction."""
+    rivals: dict[str, list[Column]] = {}
+    for column in sheet.with_role(*_MEASURED):
+        units, role = column.stated_units(sidecar), str(column.role)
+        if concentration(units) and role == "parent_fraction" and "fraction" not in column.key:
+            role = "aif"
+        elif role == "aif" and factor_to(units, "1") and role_of(column.name.split()[0], ("parent_fraction",)):
+            role = "parent_fraction"
+        elif concentration(units) and role == "metabolite_fraction":
+            continue
+        rivals.setdefault(role, []).append(column)
+    for role, columns in rivals.items():
+        # Of raw and finished columns, the finished one is meant.
+        columns = [column for column in columns if concentration(column.stated_units(sidecar))] or columns
+        rivals[role] = [column for column in columns if column.decay_corrected is not False] or columns
+        if len(rivals[role]) > 1:
+            raise sheet.not_understood(f"it has two columns of {role.replace('_', ' ')}", "ignore")
+    for first, second in (_SHARES[:2], _SHARES[2:]):
+        if first in rivals:
+            rivals.pop(second, None)
+    return {role: columns[0] for role, columns in rivals.items()}
+
+
+def _share(sheet: Sheet, role: str, column: Column, units: str | None) -> Array:
+    units = units or ("%" if re.search("%|percent|pct", column.title, re.IGNORECASE) else None)
+    values = sheet.readings(column, units) * (factor_to(units, "1") or 1)
+    sheet.use(column, _MEANINGS.get(role, role.replace("_", " ")), units if factor_to(units, "%") == 1 else None)
+    if role.endswith("ratio") and np.any(values <= 0):
+        raise sheet.error(int(np.argmax(values <= 0)), "the ratio is not above zero. Leave a missing one empty.")
+    return 1 - values if role == "metabolite_fraction" else 1 / values if role == "blood_ratio" else values
+
+
+def _activity(sheet: Sheet, column: Column, seconds: Array, units: str) -> Array:
+    """A sample below the limit of detection is zero before the tracer arrives, and says nothing after that."""
+    values = sheet.numbers(column, units)
+    arrival = np.min(seconds[values > 0.05 * np.nanmax(values, initial=0)], initial=np.inf)
+    early = [
+        row
+        for row in np.flatnonzero(np.isnan(values) & (seconds < arrival)).tolist()
+        if is_below_limit(column.cells[row])
+    ]
+    if early:
+        lines = listed([sheet.lines[row] for row in early])
+        sheet.account.note(f"{column.name!r} is below the limit of detection before the bolus, on line {lines}: zero.")
+        cells = list(column.cells)
+        for row in early:
+            cells[row] = "0"
+        column = replace(column, cells=cells)
+    return sheet.readings(column, units) if np.isnan(values).any() else values
+
+
+def _times(sheet: Sheet, sidecar: Sidecar, zone: str | None) -> tuple[Array, float | None, tuple[datetime, ...]]:
+    """Seconds, the injection among them, and the clock at their zero."""
+    time, date = clock.time_columns(sheet, sidecar)
+    if time is None and date is None:
+        raise sheet.not_understood("it has no time column", "time [min]")
+    if time is not None and _counts_from_injection(sheet, time, date, time.stated_units(sidecar)):
+        seconds = clock.elapsed_seconds(
+            sheet, time, time.stated_units(sidecar) or (None if clock.has_colons(time) else "s"), "mm:ss"
+        )
+        stated = next((c for c in sheet.with_role("injection") if c.key == "injection_start"), None)
+        if stated is None or clock.has_colons(stated):
+            return seconds, None, ()
+        injection = float(np.nanmax(clock.elapsed_seconds(sheet, stated, stated.units or "s", "mm:ss")))
+        sheet.use(stated, "the injection on this table's clock")
+        return seconds, injection, ()
+    found = []
+    for order in ("dmy", "mdy"):
+        with suppress(InputError):
+            found.append(_by_the_clock(clock.read_dated(sheet, time, date, order, zone)))
+    found = found or [_by_the_clock(clock.read_dated(sheet, time, date, None, zone))]
+    # Blood is not drawn for months, so the order of day and month that keeps it together is the right one.
+    spans = [np.nanmax(np.abs(seconds)) + abs(injected or 0) for seconds, injected, _ in found]
+    best = [each for each, span in zip(found, spans, strict=True) if span == min(spans)]
+    return best[0][0], best[0][1], tuple(zero for _, _, zero in best)
+
+
+def _counts_from_injection(sheet: Sheet, time: Column, date: Column | None, units: str | None) -> bool:
+    if clock.is_elapsed(time, units):
+        return True
+    first = re.fullmatch(
+        r"(\d+):(\d\d)(:[\d.,]+)?", next(cell for cell in time.cells if ":" in cell or cell[-1:].isalpha())
+    )
+    if first is None or time.role == "clock" or date is not None:
+        return False
+    return 3600 * int(first[1]) + 60 * int(first[2]) * bool(first[3]) < _FIRST_MINUTES_S
+
+
+def _by_the_clock(dated: clock.Dated) -> tuple[Array, float | None, datetime]:
+    zero, injected = next(filter(None, dated.moments)), next(filter(None, dated.injections), None)
+    injection = None if injected is None else -float(clock.seconds_since(injected, [zero])[0])
+    return clock.seconds_since(zero, dated.moments), injection, zero
+
+
+def _stated(sheet: Sheet) -> dict[str, Any]:
+    stated: dict[str, Any] = {}
+    if tracer := sheet.first("tracer"):
+        stated["tracer"] = max(tracer.cells)
+        sheet.use(tracer, "the tracer's name")
+    if (activity := sheet.first("injected_activity")) and (factor := factor_to(activity.units, "Bq")):
+        stated["activity"] = float(np.nanmax(sheet.numbers(activity))) * factor
+        sheet.use(activity, "injected activity", activity.units)
+    return stated
+
+
+def _suspects(sheet: Sheet) -> tuple[str, ...]:
+    suspects = []
+    for column in sheet.columns:
+        if sheet.account.meanings[column.title] == NOT_UNDERSTOOD and not column.is_text:
+            with suppress(InputError):
+                values = (values := sheet.numbers(column))[np.isfinite(values)]
+                is_share = len(values) > 1 and np.max(values) <= 105 and np.ptp(values) > 0.1 * np.max(values)
+                falls = is_share and np.mean(np.diff(values) <= 0) > 0.7 and values[0] > 0.5
+                suspects += [column.title] * bool(falls or concentration(column.units))
+    return tuple(suspects)
