@@ -1,17 +1,12 @@
-"""Local deposition: electrons stay where they are emitted, and photons are left out."""
+"""Local deposition: charged particles stay where they are emitted, and photons are left out."""
 
 from tracermap.dosimetry.dose.density import SOFT_TISSUE
-from tracermap.dosimetry.nuclear_data import ELECTRON_KEV
-from tracermap.kinetics.core.errors import ModelError
+from tracermap.dosimetry.nuclear_data import emissions
 
-_JOULES_PER_KEV = 1.602176634e-16
-_DECAYS_PER_MBQ_H = 3.6e9
+GRAY_PER_KEV = 3.6e9 * 1.602176634e-16 * 1e3
+"""The dose from 1 MBq·h in a gram, for each keV that a decay leaves there."""
 
 
-def local_gray(nuclide: str) -> float:
+def local_gray(nuclide: str, rbe: float = 1) -> float:
     """Gy in soft tissue per MBq·h/mL."""
-    if nuclide not in ELECTRON_KEV:
-        raise ModelError(
-            f"local deposition is known for {', '.join(ELECTRON_KEV)}, not {nuclide}. Give a kernel.", "kernel"
-        )
-    return _DECAYS_PER_MBQ_H * ELECTRON_KEV[nuclide] * _JOULES_PER_KEV / (SOFT_TISSUE * 1e-3)
+    return GRAY_PER_KEV * emissions(nuclide).charged_kev(rbe) / SOFT_TISSUE

@@ -7,9 +7,14 @@ import numpy as np
 from tracermap.kinetics.core.curves import Array
 
 
-def biologically_effective(dose: Array, rate: float, alpha_beta: float, repair_rate: float) -> Array:
-    """BED for a dose rate that falls exponentially at `rate` (Dale, Br J Radiol 1985;58:515)."""
-    return np.asarray(dose * (1 + dose / alpha_beta * rate / (rate + repair_rate)))
+def biologically_effective(
+    weighted: Array | float, absorbed: Array | float, rate: Array | float, alpha_beta: float, repair_rate: float
+) -> Array:
+    """BED for a dose rate that falls exponentially at `rate` (Dale, Br J Radiol 1985;58:515).
+
+    An RBE raises only the linear term, so that takes the weighted dose.
+    """
+    return np.asarray(weighted + absorbed**2 / alpha_beta / (1 + repair_rate / rate))
 
 
 @dataclass(frozen=True)

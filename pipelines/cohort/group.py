@@ -9,6 +9,7 @@ import numpy as np
 from tracermap.imaging.errors import InputError
 from tracermap.imaging.sidecar import entities, read_json
 from tracermap.imaging.tables.write import Row, read_rows, write_rows
+from tracermap.pipelines.cohort.dose import with_dose_columns
 from tracermap.pipelines.cohort.runs import Run
 from tracermap.pipelines.results.loading import TEXT_COLUMNS
 from tracermap.pipelines.results.publish import Destination, files_under, recorded_outputs
@@ -39,7 +40,7 @@ def gather(runs: list[Run], out: Path, method: str | None, record: Record, *, wi
     table, missing = list[Row](), list[str]()
     for run in runs:
         rows = [row for path in _records(run, out, method) for row in _rows(run, path, record)]
-        table += rows
+        table += with_dose_columns(rows, run, out)
         missing += [run.name] * (not rows)
     if not table:
         raise InputError(out, "it holds no current results of these participants. Run the participant level first.")

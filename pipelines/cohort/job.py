@@ -14,9 +14,11 @@ from tracermap.imaging.sidecar import read_json
 from tracermap.imaging.tables.sheet import is_table
 from tracermap.imaging.text import read_text
 from tracermap.pipelines.cohort import bids, manifest
+from tracermap.pipelines.cohort.dose import OF_DOSE, check_shared, with_dose
 from tracermap.pipelines.cohort.group import Group, gather
 from tracermap.pipelines.cohort.options import BIDS, BidsOptions
 from tracermap.pipelines.cohort.runs import Run
+from tracermap.pipelines.dose.options import METHODS
 from tracermap.pipelines.engine.scheduler import Engine
 from tracermap.pipelines.options.declaration import flag
 from tracermap.pipelines.options.job import Request, require
@@ -72,10 +74,11 @@ def run(request: Request[BidsOptions]) -> Cohort | Group:
     runs = _chosen(_find_runs(roots, options.seg, shared), options.participant_label, roots[0])
     _check_place(out, roots)
     if options.level == "group":
-        group = gather(runs, out, options.method, Record.of(request), with_report=not options.products.no_report)
+        method = None if str(options.method).lower() in METHODS else options.method
+        group = gather(runs, out, method, Record.of(request), with_report=not options.products.no_report)
         _ignore(out, ["/group.tsv", "/group.json", "/group.html"])
         return group
-    tasks = [partial(_attempt, each, out) for each in runs]
+    tasks = [partial(_attempt, with_dose(each, out) if each.job is TIA else each, out) for each in runs]
     with Engine(options.computing, quiet=options.writing.quiet) as engine:
         _describe(out)
         _ignore(out, _THERAPY if runs[0].job is TIA else _DRAFTS)
@@ -87,12 +90,12 @@ def run(request: Request[BidsOptions]) -> Cohort | Group:
 
 def _find_runs(roots: list[Path], seg: str | None, shared: Mapping[str, Any]) -> list[Run]:
     job, other = (TIA, PET) if is_table(roots[0]) else (PET, TIA)
-    if foreign := shared.keys() & other.options.keys() - job.options.keys():
+    if foreign := shared.keys() & (other.options.keys() - job.options.keys() | (OF_DOSE if job is PET else set())):
         raise InputError(
             flag(min(foreign)), f"it is not an option of {job.name}, which this cohort runs. Leave it out."
         )
     # A fault in what all runs share is reported once, before any of them starts.
-    method = job.parse(shared).options.method
+    method = job.parse(check_shared(shared) if job is TIA else shared).options.method
     return (
         manifest.find_runs(roots[0], shared)
         if job is TIA
@@ -131,7 +134,12 @@ def _ignore(out: Path, lines: Sequence[str]) -> None:
 
 def _attempt(member: Run, out: Path) -> Outcome:
     try:
-        return Outcome(member.name, "failed", (member.problem,)) if member.problem else _update(member, out)
+        first = Outcome(member.name, "failed", (member.problem,)) if member.problem else _update(member, out)
+        if first.state == "failed" or member.then is None:
+            return first
+        second = _attempt(member.then, out)
+        state = first.state if second.state == "unchanged" else second.state
+        return Outcome(member.name, state, tuple(dict.fromkeys(first.messages + second.messages)))
     except (InputError, OSError) as error:
         return Outcome(member.name, "failed", (str(error),))
     except Exception as error:  # one odd scan must not cost a night's run

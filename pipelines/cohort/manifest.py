@@ -9,7 +9,9 @@ from typing import Any
 from tracermap.imaging.errors import InputError
 from tracermap.imaging.tables.layout import Wanted
 from tracermap.imaging.tables.sheet import Column, Sheet, only_sheet, read_sheets
+from tracermap.pipelines.cohort.dose import OF_DOSE
 from tracermap.pipelines.cohort.runs import Run
+from tracermap.pipelines.dose.options import DOSE
 from tracermap.pipelines.tables import hints_of
 from tracermap.pipelines.tia.options import TIA
 
@@ -32,8 +34,9 @@ def find_runs(path: Path, shared: Mapping[str, Any]) -> list[Run]:
     columns = {name: column for name, keys in _PER_SCAN.items() if (column := sheet.find(*keys))}
     if participant is None or "source" not in columns:
         raise sheet.not_understood("it needs participant_id and scan columns, with a row for each scan", "scan")
-    with_values = {name for name, each in TIA.options.items() if each.placeholder and each.on_command_line}
-    names = {name for name in with_values if TIA.options[name].affects_numbers} - _PER_SCAN.keys()
+    known = TIA.options | {name: DOSE.options[name] for name in OF_DOSE}
+    with_values = {name for name, each in known.items() if each.placeholder and each.on_command_line}
+    names = {name for name in with_values if known[name].affects_numbers} - _PER_SCAN.keys()
     columns |= {column.key: column for column in sheet.columns if column.key in names}
     for role, name in (("injected_activity", "activity"), ("injection", "injected_at")):
         columns |= {name: column} if name not in columns and (column := sheet.first(role)) else {}
@@ -61,7 +64,9 @@ def find_runs(path: Path, shared: Mapping[str, Any]) -> list[Run]:
         name, place = "_".join(folder), Path(*folder)
         try:
             given = {key: value for key, column in columns.items() if (value := _value(sheet, key, column, rows))}
-            runs.append(Run(name, place, TIA, {**TIA.anchored(given, path.parent), **shared}))
+            runs.append(
+                Run(name, place, TIA, {**DOSE.anchored(TIA.anchored(given, path.parent), path.parent), **shared})
+            )
         except InputError as error:
             runs.append(Run(name, place, TIA, problem=str(error)))
     return runs

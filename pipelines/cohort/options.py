@@ -1,7 +1,8 @@
-"""The options of `bids`. It also takes those of `pet` and `tia`, and passes them on to every run."""
+"""The options of `bids`. It also takes those of `pet`, `tia` and `dose`, and passes them on to every run."""
 
 from dataclasses import dataclass
 
+from tracermap.pipelines.dose.options import DOSE
 from tracermap.pipelines.options import parsers
 from tracermap.pipelines.options.declaration import option
 from tracermap.pipelines.options.groups import Computing, Products, Writing, choice, output, path
@@ -39,7 +40,9 @@ class BidsOptions:
     seg: str | None = option(
         "Which segmentation to use, by its seg- label, where there are several.", parsers.text, placeholder="LABEL"
     )
-    method: str | None = option("Any method of pet or, for a manifest, of tia.", parsers.text, placeholder="NAME")
+    method: str | None = option(
+        "Any method of pet or, for a manifest, of tia or dose.", parsers.text, placeholder="NAME"
+    )
     products: Products
     writing: Writing
     computing: Computing
@@ -49,6 +52,6 @@ BIDS = Job(
     "bids",
     BidsOptions,
     "tracermap.pipelines.cohort.job:run",
-    members=(PET, TIA),
-    of_each_member=frozenset({"source", "blood", "ct", "sidecar"}),
+    members=(PET, TIA, DOSE),
+    of_each_member=frozenset({"source", "blood", "ct", "sidecar", "like"}),
 )

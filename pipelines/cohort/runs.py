@@ -50,6 +50,8 @@ class Run:
     naming: Naming = field(default_factory=Naming)
     problem: str | None = None
     """Why it cannot be run, where that shows before any file is read."""
+    then: "Run | None" = None
+    """What follows on its result."""
 
     def fingerprint(self, options: Mapping[str, Any]) -> str:
         """Changes with the release, any option, or the content of any input or of the sidecars that go with it."""

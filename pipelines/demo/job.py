@@ -79,7 +79,7 @@ def _run_job(
 ) -> tuple[str, Result]:
     """The command that a user would type, and its result."""
     words = [*inputs, *(word for name, value in given.items() for word in (flag(name), value)), "-o", folder / job.name]
-    placed = {"source": inputs} if "source" in job.options else {"dataset": inputs[0]}
+    placed = {"source" if "source" in job.options else "dataset": inputs}
     result = job.run(**placed, **given, **control, out=folder / job.name)
     return f"$ {shlex.join(['tracermap', job.name, *map(str, words)])}", result
 

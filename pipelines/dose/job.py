@@ -1,32 +1,20 @@
-"""`dose`: absorbed dose, its histograms and its regional figures, from a result of `tia`."""
+"""`dose`: absorbed dose from the maps or the table of `tia`, for one cycle or several."""
 
-import os
-from functools import partial
-from pathlib import Path
+from dataclasses import fields, replace
+from typing import Any
 
-import numpy as np
-
+from tracermap.dosimetry.nuclear_data import ICRP_107, emissions
 from tracermap.imaging.errors import InputError
-from tracermap.imaging.grid import Array
-from tracermap.imaging.load import load_scans
-from tracermap.imaging.masks import split_choice
-from tracermap.imaging.regions import Region
-from tracermap.imaging.series import Series
-from tracermap.imaging.voxels import Scaled, Voxels
-from tracermap.pipelines.contours import read_fitting_mask, read_regions
-from tracermap.pipelines.dose.deposition import choose_deposition, dose_map, hounsfield_map
-from tracermap.pipelines.dose.options import DoseOptions
-from tracermap.pipelines.dose.regional import Clearance, repair_constants, tabulate
+from tracermap.pipelines.dose.cycles import Cycle, open_cycles
+from tracermap.pipelines.dose.image import from_maps
+from tracermap.pipelines.dose.limits import with_greatest_activities
+from tracermap.pipelines.dose.options import KERNEL, MONTE_CARLO, DoseOptions
+from tracermap.pipelines.dose.table import from_tables
 from tracermap.pipelines.engine.scheduler import Engine
-from tracermap.pipelines.options.groups import Source
 from tracermap.pipelines.options.job import Request, require
-from tracermap.pipelines.results.base import Result
-from tracermap.pipelines.results.dose import DOSE, DoseResult
-from tracermap.pipelines.results.loading import load_result
-from tracermap.pipelines.results.maps import Map, Preview, Shades
+from tracermap.pipelines.results.dose import DoseResult
 from tracermap.pipelines.results.record import Record
-from tracermap.pipelines.results.tia import TIA, TiaImageDetails, TiaResult, unknown_voxels
-from tracermap.pipelines.running import attributed_to, deliver, delivery_for
+from tracermap.pipelines.running import deliver
 
 
 def run(request: Request[DoseOptions]) -> DoseResult:
@@ -34,98 +22,51 @@ def run(request: Request[DoseOptions]) -> DoseResult:
 
 
 def compute(options: DoseOptions, engine: Engine, record: Record) -> DoseResult:
-    tia, image, source = _open_tia(require(options.dataset, "the folder that tia wrote"), record)
-    contours, grid = options.contours, tia.layers["tia"].grid
-    first_scan = _first_scan(image, options.like, record) if options.products.dicom_out else None
-    delivery, repair = delivery_for(options.products, first_scan, engine), repair_constants(options.repair)
-    if repair and "extrapolated" not in tia.layers:
-        raise InputError(
-            "--alpha-beta", "BED needs a clearance rate, which a single-scan TIA lacks. Use another --method in tia."
-        )
-    regions = _regions(image, contours.regions, contours.regions_on, record)
-    mask = read_fitting_mask(contours.mask, contours.regions_on, image.scans, record)
-    with attributed_to(source):
-        deposition = choose_deposition(options.deposition, tia.nuclide, grid, record)
-    hounsfield = hounsfield_map(options.deposition.ct, grid, engine, record)
+    cycles = open_cycles(require(options.dataset, "the folder that tia wrote"), options.stated, engine, record)
+    if cycles[0].maps is None:
+        _ignore(options.deposition, "The input is a table", record)
+        _ignore(options.contours, "The input is a table", record)
+        if options.method not in (None, MONTE_CARLO):
+            record.ignore("method", "A table's dose comes from spheres of tissue")
+        method = MONTE_CARLO
+    else:
+        _ignore(options.table, "The input has maps", record)
+        method = options.method or (MONTE_CARLO if options.deposition.kernel is None else KERNEL)
+    # The settings file always names the method, since that of release 0.1.0 stands for local deposition without one.
+    record.options["method"] = method
+    record.set("method", method, "given" if method == options.method else "default")
+    rbe, assumptions = _alpha_weight(options.repair.rbe, cycles, method, record)
 
-    activity = engine.stage(tia.layers["tia"].voxels)
-    known = _known_voxels(tia.layers["status"].voxels, image.has_own_mask, mask, engine)
-    sources = {DOSE: activity}
-    if "tiac_sd" in tia.layers:
-        sources[DOSE.sd] = Scaled(engine.stage(tia.layers["tiac_sd"].voxels), image.injected_mbq)
-    layers = {
-        quantity.name: Map(quantity, grid, dose_map(voxels, deposition, hounsfield, known, engine))
-        for quantity, voxels in sources.items()
-    }
-    regions = regions or [Region.of("mask", 1, _with_values(activity) if mask is None else mask)]
-    clearance = repair and Clearance(
-        activity, engine.stage(tia.layers["extrapolated"].voxels), image.scans[-1].hours, *repair
-    )
-    table, histograms = tabulate(layers, known, regions, image.injected_mbq, clearance, record)
-    return DoseResult(
-        record=record,
-        table=table,
-        tables={"dvh": histograms},
-        layers=layers,
-        delivery=delivery,
-        method=deposition.name,
-        nuclide=tia.nuclide,
-        injected_mbq=image.injected_mbq,
-        view=image.view,
-        regions=regions,
-        tia=Preview(partial(Shades.of_map, Map(TIA, grid, activity), image.view)) if delivery.report else None,
-    )
+    result = (from_maps if cycles[0].maps else from_tables)(cycles, method, rbe, options, engine, record)
+    record.note(injected_mbq=result.injected_mbq, nuclide=result.nuclide)
+    if len(cycles) > 1:
+        assumptions.insert(0, f"The dose is the sum of {len(cycles)} cycles.")
+    table = with_greatest_activities(result.table, options.limit)
+    return replace(result, table=table, assumptions=[*result.assumptions, *assumptions])
 
 
-def _open_tia(given: Source, record: Record) -> tuple[TiaResult, TiaImageDetails, str]:
-    """The result, the details of its scans, and what to call it in a message."""
-    tia, source = (given, "the result") if isinstance(given, Result) else (load_result(given), str(given))
-    if not isinstance(tia, TiaResult) or tia.image is None or not {"tia", "status"} <= tia.layers.keys():
-        raise InputError(source, "it has no TIA map. Give the folder that tia wrote for scans, not for a table.")
-    if tia is not given:
-        record.add_input("tia", [Path(given, "run.json"), Path(given, "tia.nii.gz")])
-    record.continue_from(tia.record)
-    record.note(injected_mbq=tia.image.injected_mbq, nuclide=tia.nuclide)
-    return tia, tia.image, source
+def _ignore(group: Any, reason: str, record: Record) -> None:
+    for each in fields(group):
+        value = getattr(group, each.name)
+        if value is not None and value is not False and not (isinstance(value, tuple) and not value):
+            record.ignore(each.name, reason)
 
 
-def _regions(image: TiaImageDetails, given: Source, drawn_on: int | None, record: Record) -> list[Region]:
-    """Without regions of its own, dose takes those of tia."""
-    earlier = image.sources
-    if given is not None:
-        is_same_file = isinstance(given, str) and str(Path(given).absolute()) == earlier.regions
-        return read_regions(given, drawn_on or (earlier.regions_on if is_same_file else None), image.scans, record)
-    if image.regions and drawn_on is not None:
-        raise InputError(
-            "--regions-on", "the regions of tia are already in place. Give --regions too, or leave it out."
-        )
-    if image.regions or earlier.regions is None:
-        return image.regions
-    # A folder from release 0.1.0 holds only the path of its regions.
-    if os.path.exists(split_choice(earlier.regions)[0]):
-        return read_regions(earlier.regions, drawn_on or earlier.regions_on, image.scans, record)
-    record.warn("The regions that tia used were not found, so the table has none of them. Give them with --regions.")
-    return []
-
-
-def _first_scan(image: TiaImageDetails, like: Source, record: Record) -> Series:
-    paths, series = (image.sources.scans, image.sources.series) if like is None else ([like], None)
-    scans = [scan for path in paths if os.path.exists(path) for scan in load_scans(path, series)]
-    matching = [scan for scan in scans if scan.grid.matches(image.view.grid)]
-    if not matching:
-        raise InputError("--dicom-out", "the scan that the TIA map lies on was not found. Give its DICOM with --like.")
-    first = min(matching, key=lambda scan: str(scan.timeline.zero))
-    record.patients.add(first.patient)
-    return first
-
-
-def _known_voxels(status: Voxels, has_own_mask: bool, mask: Array | None, engine: Engine) -> Voxels:
-    known = engine.store(status.shape, np.uint8)
-    for _, first, codes in status.pieces():
-        wanted = True if mask is None else mask[first : first + len(codes)]
-        known.write(0, first, ~unknown_voxels(codes, has_own_mask) & wanted)
-    return known
-
-
-def _with_values(voxels: Voxels) -> Array:
-    return np.concatenate([np.isfinite(values) for *_, values in voxels.pieces()])
+def _alpha_weight(rbe: float | None, cycles: list[Cycle], method: str, record: Record) -> tuple[float, list[str]]:
+    """The weight, and what a reader must know of the nuclides' decay."""
+    emitted = {cycle.nuclide: emissions(cycle.nuclide) for cycle in cycles}
+    record.step("The emissions were those of ICRP 107, whose terms allow research and not-for-profit use.", ICRP_107)
+    notes = [
+        f"The daughters of {name} ({', '.join(each.daughters)}) are taken to decay where it does."
+        for name, each in emitted.items()
+        if each.daughters
+    ]
+    if not any(each.alpha_kev for each in emitted.values()):
+        if rbe is not None:
+            record.ignore("rbe", f"{' and '.join(emitted)} gives no alpha particles")
+        return 1, notes
+    if rbe in (None, 1):
+        return 1, [*notes, "The dose from alpha particles is not weighted."]
+    if method == KERNEL:
+        raise InputError("--rbe", "a kernel does not tell the alpha particles' part. Use another --method.")
+    return float(rbe or 1), [*notes, f"The dose from alpha particles is weighted by an RBE of {rbe:g}."]

@@ -1,18 +1,16 @@
 """Each region's dose figures and histogram."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping
 
 import numpy as np
 
-from tracermap.dosimetry.dose.statistics import DoseVolume, biologically_effective
+from tracermap.dosimetry.dose.statistics import DoseVolume
 from tracermap.imaging.grid import Array
 from tracermap.imaging.regions import Region
 from tracermap.imaging.tables.write import Row
 from tracermap.imaging.voxels import Voxels
-from tracermap.pipelines.dose.options import Repair
-from tracermap.pipelines.engine.image import region_sums
-from tracermap.pipelines.options.job import require
+from tracermap.pipelines.dose.cycle_dose import Targets
+from tracermap.pipelines.dose.slabs import greatest
 from tracermap.pipelines.results.maps import Map
 from tracermap.pipelines.results.record import Record
 
@@ -20,84 +18,54 @@ _LEVELS = 201
 _NEARLY_ALL = 0.98
 
 
-@dataclass(frozen=True)
-class Clearance:
-    """What BED needs: how fast the activity goes, and how the tissue repairs."""
-
-    tia: Voxels
-    extrapolated: Voxels
-    last_scan_h: float
-    alpha_beta: float
-    repair_rate: float
-
-    def rate(self, region: Region) -> float:
-        """That of the one exponential that has as much of its integral beyond the last scan."""
-        parts = _parts(region, self.tia, self.extrapolated)
-        sums = [np.nansum([values * share, values], axis=1, dtype=float) for values, share in parts]
-        beyond, total = np.sum(sums, axis=0)
-        return float(-np.log(beyond / total) / self.last_scan_h)
-
-    def columns(self, region: Region, mean_dose: float) -> Row:
-        rate = self.rate(region)
-        bed = biologically_effective(np.array(mean_dose), rate, self.alpha_beta, self.repair_rate)
-        return {"bed_gy": float(bed), "effective_half_life_h": float(np.log(2) / rate)}
-
-
-def repair_constants(repair: Repair) -> tuple[float, float] | None:
-    """α/β in Gy, and the repair rate per hour."""
-    if repair.alpha_beta is None and repair.repair_half_time is None:
-        return None
-    alpha_beta = require(repair.alpha_beta, "--alpha-beta, which BED needs")
-    return alpha_beta, float(np.log(2)) / require(repair.repair_half_time, "--repair-half-time, which BED needs")
-
-
 def tabulate(
-    layers: Mapping[str, Map],
-    known: Voxels,
-    regions: list[Region],
-    injected_mbq: float,
-    clearance: Clearance | None,
+    layers: Mapping[str, Map], means: Mapping[str, Array], targets: Targets, known: Voxels, injected_mbq: float | None,
     record: Record,
-) -> tuple[list[Row], list[Row]]:
-    """The rows of `regions.tsv` and of `dvh.tsv`."""
-    dose = layers["dose"]
-    highest = max(float(np.nanmax(values, initial=0)) for *_, values in dose.voxels.pieces())
-    levels = np.linspace(0, 1, _LEVELS) ** 2 * (highest * 1.001 or 1)
-    deviations = region_sums(layers["dose_sd"].voxels, regions)[0][0] if "dose_sd" in layers else None
+) -> tuple[list[Row], list[Row]]:  # fmt: skip
+    """The rows of `regions.tsv` and of `dvh.tsv`. `means` are the sums over cycles of those of `CycleDose`."""
+    dose, mean = layers["dose"], means["dose"]
+    leading = {"mean_dose_gy": mean}
+    leading |= {"mean_dose_sd_gy": np.sqrt(means["variance"])} if "variance" in means else {}
+    leading |= {"gy_per_gbq": mean / injected_mbq * 1000} if injected_mbq else {}
+    if "pvc" in means:
+        leading |= {"mean_dose_pvc_gy": means["pvc"], "mean_dose_pvc_sd_gy": np.sqrt(means["pvc_variance"])}
+    further = {"mean_voxel_sd_gy": targets.means(layers["dose_sd"].voxels)} if "dose_sd" in layers else {}
+    further |= {"photon_share": means["photons"] / mean} if "photons" in means else {}
+    further |= {"unweighted_dose_gy": means["absorbed"]} if "absorbed" in means else {}
+    if "bed" in means:
+        further |= {"bed_gy": means["bed"], "effective_half_life_h": means["dose_hours"] / mean}
+
+    levels = np.linspace(0, 1, _LEVELS) ** 2 * (greatest(dose.voxels) * 1.001 or 1)
     table, histograms = [], {"dose_gy": levels}
-    for index, region in enumerate(regions):
-        doses = _sorted_doses(region, dose.voxels, known)
+    for index, region in enumerate(targets.regions):
+        doses, known_voxels = _sorted_doses(region, dose.voxels, targets.counted, known)
         row: Row = {"region": region.name, "volume_ml": region.size * dose.grid.voxel_ml}
-        if len(doses) < _NEARLY_ALL * region.size:
-            share = len(doses) / region.size
+        if known_voxels < _NEARLY_ALL * region.size:
+            share = known_voxels / region.size
             record.warn(f"{region.name} has a dose in only {share:.0%} of its voxels; its figures are of those.")
         if len(doses):
-            volume, mean = DoseVolume(doses), float(doses.mean(dtype=float))
-            row |= {"mean_dose_gy": mean, "gy_per_gbq": mean / injected_mbq * 1000}
+            volume = DoseVolume(doses)
+            row |= {name: float(values[index]) for name, values in leading.items()}
             row |= {f"d{percent}_gy": volume.covering(percent) for percent in (98, 50, 2)}
-            row |= {} if deviations is None else {"mean_voxel_sd_gy": float(deviations[index] / len(doses))}
-            row |= clearance.columns(region, mean) if clearance else {}
+            row |= {name: float(values[index]) for name, values in further.items()}
             histograms[region.name] = volume.percent_above(levels)
+        elif known_voxels:
+            record.warn(f"{region.name} is all air on the CT, so it has no dose.")
         table.append(row)
-    if clearance:
-        record.step(
-            "BED is that of each region's mean dose, delivered at an exponentially falling rate.",
-            "Dale RG. Br J Radiol 1985;58:515-528.",
-        )
     return table, [dict(zip(histograms, row, strict=True)) for row in np.transpose(list(histograms.values())).tolist()]
 
 
-def _parts(region: Region, *layers: Voxels) -> Iterator[list[Array]]:
-    """The region's values in each layer, a slab at a time."""
-    for slices in layers[0].piece_slices():
-        if slices.stop > region.box[0].start and slices.start < region.box[0].stop:
-            yield [region.values(layer.read_frame(0, slices), slices.start) for layer in layers]
-
-
-def _sorted_doses(region: Region, dose: Voxels, known: Voxels) -> Array:
-    doses, count = np.empty(region.size, np.float32), 0
-    for values, is_known in _parts(region, dose, known):
-        kept = np.nan_to_num(values[is_known > 0])
-        doses[count : count + len(kept)], count = kept, count + len(kept)
+def _sorted_doses(region: Region, dose: Voxels, counted: Voxels, known: Voxels) -> tuple[Array, int]:
+    """Those of the voxels that count, and how many voxels are known."""
+    doses, count, known_voxels = np.empty(region.size, np.float32), 0, 0
+    for piece in dose.piece_slices():
+        slices = slice(max(piece.start, region.box[0].start), min(piece.stop, region.box[0].stop))
+        if slices.start < slices.stop:
+            values, counts, is_known = (
+                region.values(m.read_frame(0, slices), slices.start) for m in (dose, counted, known)
+            )
+            kept = np.nan_to_num(values[counts > 0])
+            doses[count : count + len(kept)], count = kept, count + len(kept)
+            known_voxels += int(np.count_nonzero(is_known))
     doses[:count].sort()
-    return doses[:count]
+    return doses[:count], known_voxels

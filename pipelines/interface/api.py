@@ -79,7 +79,7 @@ def dose(dataset: Any = None, out: Any = None, **options: Any) -> "DoseResult":
     Returns
     -------
     DoseResult
-        The dose map, the table of regions and their histograms. It is also written to `out`, if that is given.
+        The table of regions and, for scans, the maps and histograms. It is also written to `out`, if that is given.
     """
     result: DoseResult = JOBS["dose"].run(dataset=dataset, out=out, **options)
     return result

@@ -28,10 +28,13 @@ def read_toml(path: Path) -> dict[str, Any]:
 def read_settings(path: Path, job: str) -> dict[str, Any]:
     """Options stand at the top, or in a table named after the job."""
     content = _with_plain_keys(read_toml(path))
+    written_by_a_run = content.keys() >= {"format", "command", "dicom_out", "no_report"}
     if str(content.pop("format", FORMAT)) != str(FORMAT):
         raise InputError(path, f"its format is not {FORMAT}, which this release reads. Update tracermap.")
     if (written_for := str(content.pop("command", job))) != job and {job, written_for} != {"bids", "pet"}:
         raise InputError(path, f"it holds settings for tracermap {written_for}, not {job}. Use that command.")
+    if written_by_a_run and job == "dose" and not content.keys() & {"method", "kernel"}:
+        content["method"] = "local"  # the only method of release 0.1.0, which did not name it
     tables = {name: content.pop(name) for name in _COMMANDS if isinstance(content.get(name), dict)}
     return content | _with_plain_keys(tables.get(job, {}))
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from tracermap.imaging.tables.write import Row
 from tracermap.pipelines.report.charts import Chart, Trace
-from tracermap.pipelines.report.page import MAPS_NOTE, Page, Section, of_regions
+from tracermap.pipelines.report.page import MAPS_NOTE, Page, Section, fullest_column, of_regions
 from tracermap.pipelines.report.slices import Slicer
 from tracermap.pipelines.results.dose import DoseResult
 from tracermap.pipelines.results.statuses import MOST_CHARTS
@@ -14,20 +14,22 @@ _CURVES_IN_A_CHART = 4
 
 
 def dose_page(result: DoseResult) -> Page:
-    slicer = Slicer.outlining(result.view, {"region": result.regions})
-    maps = [slicer.map(result.layers["dose"], 32)]
-    maps += [slicer.map(layer, 10, "viridis") for name, layer in result.layers.items() if name == "dose_sd"]
-    maps += [slicer.shaded(TIA, result.tia.shades)] if result.tia else []
-    injection = {"injection": f"{result.nuclide}, {result.injected_mbq:.0f} MBq"}
-    return Page(
-        "Absorbed dose",
-        of_regions("mean dose (Gy)", result.table, "mean_dose_gy") | injection,
-        [
-            Section("Regions", " ".join(result.headline), table=result.table),
+    title, column = "mean dose (Gy)", "mean_dose_gy"
+    if fullest_column(result.table, (column, "gy_per_gbq")) != column:
+        title, column = "mean dose (Gy/GBq)", "gy_per_gbq"
+    activity = f", {result.injected_mbq:.0f} MBq" if result.injected_mbq else ""
+    figures = of_regions(title, result.table, column) | {"injection": f"{result.nuclide}{activity}"}
+    sections = [Section("Regions", " ".join(result.headline), table=result.table)]
+    if result.view is not None:
+        slicer = Slicer.outlining(result.view, {"region": result.regions})
+        maps = [slicer.map(layer, 32) for name, layer in result.layers.items() if name != "dose_sd"]
+        maps += [slicer.map(layer, 10, "viridis") for name, layer in result.layers.items() if name == "dose_sd"]
+        maps += [slicer.shaded(TIA, result.tia.shades)] if result.tia else []
+        sections += [
             Section("Maps", MAPS_NOTE, maps),
             Section("Dose-volume histograms", charts=_histograms(result.tables["dvh"])),
-        ],
-    )
+        ]
+    return Page("Absorbed dose", figures, sections)
 
 
 def _histograms(rows: list[Row]) -> list[Chart]:

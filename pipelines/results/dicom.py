@@ -11,7 +11,7 @@ from tracermap.imaging.dicom import write
 from tracermap.imaging.series import Series
 from tracermap.pipelines.results.maps import Map
 
-_NOT_MEASUREMENTS = ("status", "model", "extrapolated")
+_NOT_MEASUREMENTS = ("status", "model", "extrapolated", "density")
 
 
 def write_dicom(folder: Path, maps: Mapping[str, Map], series: Series) -> None:

@@ -9,6 +9,7 @@ from tracermap.pipelines.results.base import Result
 from tracermap.pipelines.results.maps import Preview, View
 
 DOSE = Quantity("dose", "Gy", "Absorbed dose")
+BED = Quantity("bed", "Gy{BED}", "Biologically effective dose")
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
@@ -18,19 +19,21 @@ class DoseResult(Result):
     Attributes
     ----------
     maps : dict of str to nibabel.Nifti1Image
-        The dose in Gy and, if the TIA has one, its standard deviation.
+        The dose in Gy, its standard deviation and, if it was asked for, the BED. A table has none.
     table : list of dict
         The rows of ``regions.tsv``.
     tables : dict of str to list of dict
         ``"dvh"`` has the dose-volume histograms.
     warnings : list of str
         What needs attention.
-    method : {"local", "kernel"}
+    method : {"monte-carlo", "local", "kernel"}
         How the energy was deposited.
     nuclide : str or None
-        Such as ``"Lu-177"``.
-    injected_mbq : float
-        The injected activity.
+        Such as ``"Lu-177"``, or ``"Lu-177 and Y-90"`` for cycles that differ.
+    injected_mbq : float or None
+        The injected activity of all cycles, where it is known and of one nuclide.
+    assumptions : list of str
+        What the figures rest on, and what they leave out.
     regions : list of Region
         The regions of the table.
     """
@@ -39,15 +42,22 @@ class DoseResult(Result):
 
     method: str
     nuclide: str | None
-    injected_mbq: float
-    view: View
+    injected_mbq: float | None
+    view: View | None = None
+    assumptions: list[str] = field(default_factory=list)
     regions: list[Region] = field(default_factory=list)
     tia: Preview | None = None
 
     @property
     def headline(self) -> list[str]:
-        """What the dose leaves out."""
-        return ["Local deposition: the dose from photons is left out."] if self.method == "local" else []
+        """What the dose assumes or leaves out, and the greatest activity within all limits."""
+        lines = ["Local deposition: the dose from photons is left out."] if self.method == "local" else []
+        lines += self.assumptions
+        for column, basis in (("max_activity_gbq", ""), ("max_activity_pvc_gbq", " after partial-volume correction")):
+            if limited := [(row[column], row["region"]) for row in self.table if row.get(column, 0) > 0]:
+                gbq, region = min(limited)
+                lines.append(f"The greatest activity within the limits{basis} is {gbq:.3g} GBq, set by {region}.")
+        return list(self.record.redact(lines))
 
     def _anonymous(self) -> Self:
         return replace(self, regions=self._anonymous_regions(self.regions))

@@ -9,6 +9,7 @@ from tracermap.dosimetry.time_activity.study import Schedule
 from tracermap.imaging.regions import Region
 from tracermap.imaging.voxels import Scaled
 from tracermap.pipelines.contours import read_fitting_mask
+from tracermap.pipelines.ct import density_layer
 from tracermap.pipelines.engine.image import Segment, TimedImage
 from tracermap.pipelines.engine.mapping import fit_image
 from tracermap.pipelines.engine.masking import masked
@@ -61,6 +62,7 @@ def from_scans(options: TiaOptions, engine: Engine, record: Record) -> TiaResult
         stores = fit_image(image, model, engine)
     layers = {each.name: Map(each, grid, stores[each.name]) for each in (*model.outputs, STATUS)}
     layers[TIA.name] = Map(TIA, grid, Scaled(stores["tiac"], injected))
+    layers |= density_layer(first, scans[0].given_as, cts, engine, record)
 
     if outlines:
         measured = outlined_readings(stack, outlines, wide.grid, scans, [each.warp for each in alignments], record)

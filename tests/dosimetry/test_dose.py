@@ -7,6 +7,7 @@ from tests import studies
 from tests.studies import LN2
 
 HOURS, HALF_LIFE = np.array([24.0, 96]), 50
+REPAIR = {"alpha_beta": "2.6Gy", "repair_half_time": "2.8h"}
 GRAY_PER_MBQ_H_PER_ML = 3.6e9 * 147.9e3 * 1.602176634e-19 / 1.04e-3
 
 
@@ -41,14 +42,14 @@ def per_unit_tia(path):
 @pytest.mark.parametrize(("nuclide", "kev"), [("Lu-177", 147.9), ("I-131", 191.9), ("Y-90", 933.1)])
 def test_local_deposition_conserves_energy(nuclide, kev):
     tia = np.random.default_rng(0).uniform(10, 50, (8, 9, 10))
-    result = tracermap.dose(tia_of(tia, nuclide=nuclide))
+    result = tracermap.dose(tia_of(tia, nuclide=nuclide), method="local")
     assert result.maps["dose"].get_fdata() == pytest.approx(tia * GRAY_PER_MBQ_H_PER_ML * kev / 147.9, rel=1e-3)
     assert "photons are left out" in " ".join(result.record.methods)
 
 
 def test_regional_figures_histogram_and_bed():
     tia = np.linspace(10, 110, 1000).reshape(10, 10, 10)
-    result = tracermap.dose(tia_of(tia), regions=np.ones(tia.shape, bool), alpha_beta="2.6Gy", repair_half_time="2.8h")
+    result = tracermap.dose(tia_of(tia), method="local", regions=np.ones(tia.shape, bool), **REPAIR)
     row, mean = result.table[0], 60 * GRAY_PER_MBQ_H_PER_ML
     expected = {
         "volume_ml": 64,
@@ -90,7 +91,7 @@ def test_the_public_kernel(data):
 def test_density_from_a_ct_stays_finite_in_air(tmp_path):
     hounsfield = np.broadcast_to(np.array([-1000, -500, 0, 40], "f4")[:, None, None], (4, 4, 4))
     nibabel.save(nibabel.Nifti1Image(hounsfield, np.diag([4, 4, 4, 1])), tmp_path / "ct.nii")
-    dose = tracermap.dose(tia_of(np.ones((4, 4, 4))), ct=tmp_path / "ct.nii").maps["dose"].get_fdata()
+    dose = tracermap.dose(tia_of(np.ones((4, 4, 4))), method="local", ct=tmp_path / "ct.nii").maps["dose"].get_fdata()
     assert dose[:, 0, 0] == pytest.approx(GRAY_PER_MBQ_H_PER_ML * 1.04 / np.array([0.25, 0.5, 1, 1.04]), rel=1e-3)
 
 
@@ -100,3 +101,85 @@ def test_density_from_a_ct_stays_finite_in_air(tmp_path):
 def test_a_kernels_units_are_never_guessed(kernel, units, cause):
     with pytest.raises(tracermap.InputError, match=cause):
         tracermap.dose(tia_of(point()), kernel=kernel["kernel"], kernel_units=units)
+
+
+@pytest.mark.parametrize("nuclide", ["I-131", "Y-90", "Tb-161", "Tc-99m", "Ac-225"])
+def test_a_kernel_of_another_nuclide_is_refused(kernel, nuclide):
+    with pytest.raises(tracermap.InputError, match=f"keV.*{nuclide}"):
+        tracermap.dose(as_map(point()), nuclide=nuclide, units="MBq*h/mL", **kernel)
+
+
+def as_map(values, mm=4.0, shift=0.0):
+    affine = np.diag([mm, mm, mm, 1])
+    affine[0, 3] = shift
+    return nibabel.Nifti1Image(np.asarray(values, "f4"), affine)
+
+
+@pytest.mark.parametrize(
+    ("units", "value"), [("MBq*h/mL", 1), ("Bq*s/mL", 3.6e9), ("MBq*s", 3600 * 0.064), ("h/mL", 1 / 500)]
+)
+def test_a_map_from_other_software_in_any_units(units, value):
+    options = {"nuclide": "177lu", "activity": "0.5GBq", "method": "local", "limit": "mask=2Gy"}
+    (row,) = tracermap.dose(as_map(np.full((4, 4, 4), value)), units=units, **options).table
+    assert row["mean_dose_gy"] == pytest.approx(GRAY_PER_MBQ_H_PER_ML, rel=1e-3)
+    assert row["max_activity_gbq"] == pytest.approx(1 / GRAY_PER_MBQ_H_PER_ML, rel=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"units": None}, "--units"),
+        ({"units": "Bq/mL"}, "not a unit of TIA"),
+        ({"units": "h/mL"}, "--activity"),
+        ({"nuclide": None}, "--nuclide"),
+        ({"nuclide": "Lu-999"}, "ICRP 107"),
+        ({"activity": "1kBq"}, "more decays"),
+        ({"limit": "mask=2Gy"}, "--activity"),
+        ({"limit": "liver=2Gy"}, "Choose from: mask"),
+        ({"kernel": "k.nii"}, "contradicts"),
+        (REPAIR, "--effective-half-life"),
+    ],
+)
+def test_nothing_about_a_map_is_guessed(options, cause):
+    with pytest.raises(tracermap.InputError, match=cause):
+        tracermap.dose(as_map(point(5)), **{"units": "MBq*h/mL", "nuclide": "Lu-177", "method": "local"} | options)
+
+
+def test_an_rbe_weights_the_alphas_in_the_linear_term_only():
+    """At-211 gives 41.8% of 5.87 MeV, and 58.2% of Po-211's 7.45 MeV. Recoil adds 4/207 of each."""
+    gray = (0.418 * 5870 + 0.582 * 7450) * 211 / 207 / 147.9 * GRAY_PER_MBQ_H_PER_ML
+    options = {"nuclide": "At-211", "units": "MBq*h/mL", "method": "local", "effective_half_life": "2.8h", **REPAIR}
+    (row,) = tracermap.dose(as_map(np.ones((4, 4, 4))), rbe=5, **options).table
+    expected = [5 * gray, gray, 5 * gray + gray**2 / 2.6 / 2]
+    assert [row["mean_dose_gy"], row["unweighted_dose_gy"], row["bed_gy"]] == pytest.approx(expected, rel=5e-3)
+
+
+def organs(shift=0):
+    x, y, z = np.indices((30, 30, 30)) - 14.5
+    x = x - shift
+    blobs = ((0, 0, 0, 7, 10), (4, 3, -2, 2.5, 60), (-4, -3, 4, 2, 40))
+    return sum(top * np.exp(-((x - a) ** 2 + (y - b) ** 2 + (z - c) ** 2) / r**2) for a, b, c, r, top in blobs) + 0.2
+
+
+def test_cycles_add_on_the_first_ones_grid_and_so_do_their_beds():
+    first, later, hot = organs(), 0.5 * organs(shift=2.5), organs() > 25
+    result = tracermap.dose([tia_of(first), tia_of(later)], method="local", regions=hot, **REPAIR)
+    doses, (row,) = np.array([1, 0.5]) * first[hot].mean() * GRAY_PER_MBQ_H_PER_ML, result.table
+    assert result.maps["dose"].get_fdata()[hot] == pytest.approx(1.5 * first[hot] * GRAY_PER_MBQ_H_PER_ML, rel=0.02)
+    assert row["bed_gy"] == pytest.approx(np.sum(doses * (1 + doses / 2.6 * 2.8 / (2.8 + HALF_LIFE))), rel=0.01)
+    assert result.maps["bed"].get_fdata()[hot].mean() == pytest.approx(row["bed_gy"], rel=0.02)
+    assert row["gy_per_gbq"] == pytest.approx(doses.sum() / 14.8, rel=0.01)
+    assert np.isnan(result.maps["dose"].get_fdata()[-1]).all()
+
+
+def test_cycles_of_two_nuclides_add_in_gray_but_not_per_activity():
+    result = tracermap.dose([tia_of(organs()), tia_of(organs(), nuclide="Y-90")], method="local")
+    expected = organs() * GRAY_PER_MBQ_H_PER_ML * (1 + 933.1 / 147.9)
+    assert result.maps["dose"].get_fdata() == pytest.approx(expected, rel=2e-3)
+    assert result.nuclide == "Lu-177 and Y-90" and "gy_per_gbq" not in result.table[0]
+
+
+def test_cycles_of_unlike_anatomy_are_refused():
+    other = np.random.default_rng(1).uniform(1, 50, (30, 30, 30))
+    with pytest.raises(tracermap.InputError, match="same patient"):
+        tracermap.dose([tia_of(organs()), tia_of(other)], method="local")

@@ -62,8 +62,8 @@ TWO_CURVES = {
     " / 96,10,,4,5000",
     "a column of units": "patient,time,value,unit / Ann Lee,4 h,90,MBq / Ann Lee,1 d,50000,kBq"
     " / Ann Lee,4 d,10,MBq / Bo Dahl,240 min,80,MBq / Bo Dahl,1 d,30,MBq / Bo Dahl,4 d,5,MBq",
-    "visits that number the times": "Visit,Hours after injection,Ann Lee [MBq],Ann Lee SD [MBq],Bo Dahl (MBq),Nurse,Notes"
-        " / 1,4,90,1,80,AB, / 2,24,50,1,30,CD,moved / 3,96,10,1,5,AB, / Mean,,50,1,38,,",
+    "visits that number the times": "Visit,Hours after injection,Ann Lee [MBq],Ann Lee SD [MBq],Bo Dahl (MBq),Nurse,"
+    "Notes / 1,4,90,1,80,AB, / 2,24,50,1,30,CD,moved / 3,96,10,1,5,AB, / Mean,,50,1,38,,",
     "two rows of headings": "time [h],Ann Lee,,Bo Dahl, / ,ant [cps],post [cps],ant [cps],post [cps]"
     " / 4,180,45,80,80 / 24,100,25,30,30 / 96,20,5,5,5",
     "views in rows": "patient,time [h],view,rate [cps] / "

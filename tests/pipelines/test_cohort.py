@@ -100,6 +100,9 @@ def test_a_therapy_manifest(torso, cli, tmp_path):
     assert studies.column(studies.read_rows(tmp_path / "out/group.tsv"), "tiac_h") == pytest.approx(
         [total, 2 * total], rel=0.1
     )
+    doses = [tracermap.load(tmp_path / "out/dose" / who).table[0]["mean_dose_gy"] for who in ("sub-A", "sub-B")]
+    assert studies.column(studies.read_rows(tmp_path / "out/group.tsv"), "mean_dose_gy") == pytest.approx(doses)
+    assert "0 done, 2 unchanged" in cli(*words, *options, status=2)
 
 
 def test_the_public_mc1_cohort(data, tmp_path):

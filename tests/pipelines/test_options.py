@@ -41,8 +41,8 @@ def test_options_are_parsed_into_the_units_that_the_steps_use():
         (["pet", "a.tsv", "--end", "3min", "--end", "4min"], "given twice"),
         (["pet", "a.tsv", "--workers", "1.5"], "whole number"),
         (["pet", "a.tsv"], "-o OUT"),
-        (["dose", "a", "b", "c"], "'c' has no place"),
-        (["dose", "a", "b", "-o", "c"], "given twice"),
+        (["bids", "a", "b", "group", "c"], "'c' has no place"),
+        (["bids", "a", "b", "-o", "c"], "given twice"),
     ],
 )
 def test_words_that_are_no_command(words, cause, cli):

@@ -35,7 +35,7 @@ def test_a_folder_opens_and_is_saved_again_with_nothing_lost(name, kind, tmp_pat
 
 
 def test_dose_from_its_tia_says_when_the_regions_are_gone():
-    dose = tracermap.dose(RELEASED / "tia")
+    dose = tracermap.dose(RELEASED / "tia", method="local")
     assert dose.maps["dose"].get_fdata() == pytest.approx(TIA * GRAY_PER_MBQ_H_PER_ML, rel=1e-3)
     assert (dose.nuclide, dose.injected_mbq) == ("Lu-177", 7400) and "--regions" in dose.warnings[-1]
 
@@ -44,7 +44,7 @@ def test_dose_from_its_tia_takes_the_regions_where_they_still_are(tmp_path):
     nibabel.save(nibabel.Nifti1Image((TIA > 11).astype("u1"), np.diag([4, 4, 4, 1])), tmp_path / "regions.nii")
     record = shutil.copytree(RELEASED / "tia", tmp_path / "tia") / "run.json"
     record.write_text(record.read_text().replace("/data/study", tmp_path.as_posix()))
-    (row,) = tracermap.dose(tmp_path / "tia").table
+    (row,) = tracermap.dose(tmp_path / "tia", method="local").table
     assert row["mean_dose_gy"] == pytest.approx(11.55 * GRAY_PER_MBQ_H_PER_ML, rel=1e-3)
 
 

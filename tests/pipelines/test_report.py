@@ -65,7 +65,7 @@ def reports(head, torso, tmp_path_factory):
 SECTIONS = {
     "pet": ["Maps", "Blood", "Parent fraction", "Fits", "Logan's plot", "Uncertainty", "Head motion", "Status", MARKUP],
     "tia": ["Maps", "Curves", "Other fits", "Registration", "Class of curve"],
-    "dose": ["photons is left out", "Dose-volume histograms"],
+    "dose": ["Without a CT", "Dose-volume histograms"],
     "probes": ["Of 2001 curves", MARKUP],
     "table": ["88 more", "r99"],
 }

@@ -60,7 +60,7 @@ def test_a_pet_result_holds_its_input_regions_and_fitted_curves(moved, head):
 
 
 def test_dose_finds_the_regions_and_nuclide_in_a_folder_that_has_moved(moved, torso):
-    dose = tracermap.dose(moved / "tia")
+    dose = tracermap.dose(moved / "tia", method="local")
     gray = [torso.truth[torso.labels == label].mean() * 7400 * 0.08202 for label in range(2, 6)]
     assert [row["region"] for row in dose.table] == torso.names and dose.nuclide == "Lu-177"
     assert studies.column(dose.table, "mean_dose_gy")[1:] == pytest.approx(gray, rel=0.06)

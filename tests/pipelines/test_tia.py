@@ -107,7 +107,9 @@ def test_dose_carries_regions_from_a_later_scan_as_tia_does(torso, register, tmp
     nibabel.save(nibabel.Nifti1Image(torso.labels.astype("u1"), moved), tmp_path / "later.nii")
     tracermap.tia(**given, regions=tmp_path / "later.nii", register=register, out=tmp_path / "tia", no_report=True)
     gray = [torso.truth[torso.labels == label].mean() * 7400 * 0.08202 for label in range(2, 6)]
-    assert studies.column(tracermap.dose(tmp_path / "tia").table, "mean_dose_gy")[1:] == pytest.approx(gray, rel=0.06)
+    assert studies.column(tracermap.dose(tmp_path / "tia", method="local").table, "mean_dose_gy")[1:] == pytest.approx(
+        gray, rel=0.06
+    )
 
 
 def test_what_lies_outside_the_users_mask_is_unknown_and_not_zero(torso):

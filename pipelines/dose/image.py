@@ -1,0 +1,179 @@
+"""Dose from maps of TIA: each cycle's on the first one's grid, and their sum."""
+
+import os
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from tracermap.dosimetry.dose.density import DENSEST_AIR
+from tracermap.imaging.errors import InputError
+from tracermap.imaging.grid import Array
+from tracermap.imaging.load import load_scans
+from tracermap.imaging.masks import split_choice
+from tracermap.imaging.regions import Region
+from tracermap.imaging.series import Series
+from tracermap.imaging.voxels import Voxels
+from tracermap.pipelines.contours import read_fitting_mask, read_regions
+from tracermap.pipelines.dose.cycle_dose import CycleDose, Targets, cycle_dose
+from tracermap.pipelines.dose.cycles import Cycle, Maps, in_all
+from tracermap.pipelines.dose.deposition import check_options, choose_deposition
+from tracermap.pipelines.dose.effect import Effect
+from tracermap.pipelines.dose.later_cycles import carried
+from tracermap.pipelines.dose.limits import by_region
+from tracermap.pipelines.dose.options import DoseOptions
+from tracermap.pipelines.dose.regional import tabulate
+from tracermap.pipelines.dose.slabs import computed, slabs_of
+from tracermap.pipelines.dose.tissue import tissue_density, with_chosen_cts
+from tracermap.pipelines.engine.scheduler import Engine
+from tracermap.pipelines.options.groups import Source
+from tracermap.pipelines.results.dose import BED, DOSE, DoseResult
+from tracermap.pipelines.results.maps import Map, Preview, Shades
+from tracermap.pipelines.results.record import Record
+from tracermap.pipelines.results.tia import TIA, SourceFiles, TiaImageDetails
+from tracermap.pipelines.running import delivery_for
+
+
+def from_maps(
+    cycles: list[Cycle], method: str, rbe: float, options: DoseOptions, engine: Engine, record: Record
+) -> DoseResult:
+    maps = [cycle.maps for cycle in cycles if cycle.maps]
+    contours, grid, image = options.contours, maps[0].grid, _details(cycles[0], maps[0])
+    check_options(method, options.deposition, record)
+    first_scan = _first_scan(image, options.like, record) if options.products.dicom_out else None
+    delivery = delivery_for(options.products, first_scan, engine)
+    effect = Effect.of(options.repair, record, has_rates=all(each.beyond_last_scan for each in maps))
+    regions = _regions(image, contours.regions, contours.regions_on, record)
+    mask = read_fitting_mask(contours.mask, contours.regions_on, image.scans, record)
+    by_region(options.limit, [region.name for region in regions] or ["mask"], "--limit")
+    depositions = [
+        choose_deposition(method, options.deposition, cycle.nuclide, rbe, grid, index, engine, record)
+        for index, cycle in enumerate(cycles)
+    ]
+
+    maps = _on_one_grid(
+        cycles, with_chosen_cts(maps, options.deposition, method, engine, record), options, engine, record
+    )
+    named = [*{region.name: region for region in (*image.regions, *regions)}.values()]
+    densities, sentences = zip(*(tissue_density(each, named, method, engine, record) for each in maps), strict=True)
+    for sentence in sentences:
+        record.step(sentence)
+    known = _known_voxels(maps, mask, engine)
+    counted = computed(engine, lambda is_known, mass: (is_known > 0) & (mass >= DENSEST_AIR), known, densities[0])
+    regions = regions or [Region.of("mask", 1, _with_values(maps[0].tia) if mask is None else mask)]
+    fitted = [_has_row(region, image, cycles[0]) for region in regions]
+    targets = Targets(regions, counted, image.regions, fitted, engine)
+
+    doses = [
+        cycle_dose(cycle, own, density, deposition, rbe, effect, targets)
+        for cycle, own, density, deposition in zip(cycles, maps, densities, depositions, strict=True)
+    ]
+    layers = {
+        quantity.name: Map(quantity, grid, _summed(doses, part, known, densities[0], engine))
+        for quantity, part in ((DOSE, "dose"), (DOSE.sd, "variance"), (BED, "bed"))
+        if all(part in dose.maps for dose in doses)
+    }
+    shared = [name for name in doses[0].means if all(name in dose.means for dose in doses)]
+    means = {name: np.sum([dose.means[name] for dose in doses], axis=0) for name in shared}
+    nuclide, injected = in_all(cycles)
+    table, histograms = tabulate(layers, means, targets, known, injected, record)
+    shown = Preview(partial(Shades.of_map, Map(TIA, grid, maps[0].tia), image.view))
+    return DoseResult(
+        record=record,
+        table=table,
+        tables={"dvh": histograms},
+        layers=layers,
+        delivery=delivery,
+        method=method,
+        nuclide=nuclide,
+        injected_mbq=injected,
+        view=image.view,
+        assumptions=list(dict.fromkeys(sentences)),
+        regions=regions,
+        tia=shown if delivery.report else None,
+    )
+
+
+def _details(cycle: Cycle, maps: Maps) -> TiaImageDetails:
+    """A bare map is its own first scan."""
+    if cycle.result and cycle.result.image:
+        return cycle.result.image
+    return TiaImageDetails(cycle.injected_mbq or 0, maps.scans, maps.view, [], False, SourceFiles([cycle.source]))
+
+
+def _on_one_grid(
+    cycles: list[Cycle], maps: list[Maps], options: DoseOptions, engine: Engine, record: Record
+) -> list[Maps]:
+    """Where a later cycle has no CT, or air in place of the first one's tissue, it takes the first one's density."""
+    first, placed, register = maps[0], maps[:1], options.deposition.register
+    if register and len(maps) == 1:
+        record.ignore("register", "There is only one cycle")
+    for cycle, later in zip(cycles[1:], maps[1:], strict=True):
+        moved = carried(later, first, cycle.source, register=register != "off", engine=engine, record=record)
+        density = moved.density or first.density
+        if moved.density and first.density:
+            density = computed(
+                engine, lambda own, other: np.where(own >= DENSEST_AIR, own, other), moved.density, first.density
+            )
+        placed.append(replace(moved, density=density))
+    return placed
+
+
+def _summed(doses: list[CycleDose], part: str, known: Voxels, density: Voxels, engine: Engine) -> Voxels:
+    """Over the cycles, and NaN where any one's TIA is not known. A variance becomes a standard deviation."""
+
+    def add(is_known: Array, mass: Array, *values: Array) -> Array:
+        total = np.where(mass < DENSEST_AIR, 0, np.nan_to_num(values).sum(axis=0))
+        return np.where(is_known > 0, np.sqrt(total) if part == "variance" else total, np.nan)
+
+    return computed(engine, add, known, density, *(dose.maps[part] for dose in doses))
+
+
+def _has_row(region: Region, image: TiaImageDetails, cycle: Cycle) -> bool:
+    """Whether the row of that name in the table of `tia` is about these voxels."""
+    return region.name in cycle.rows and any(
+        (own.name, own.box, own.size) == (region.name, region.box, region.size) for own in image.regions
+    )
+
+
+def _regions(image: TiaImageDetails, given: Source, drawn_on: int | None, record: Record) -> list[Region]:
+    """Without regions of its own, dose takes those of tia."""
+    earlier = image.sources
+    if given is not None:
+        is_same_file = isinstance(given, str) and str(Path(given).absolute()) == earlier.regions
+        return read_regions(given, drawn_on or (earlier.regions_on if is_same_file else None), image.scans, record)
+    if image.regions and drawn_on is not None:
+        raise InputError(
+            "--regions-on", "the regions of tia are already in place. Give --regions too, or leave it out."
+        )
+    if image.regions or earlier.regions is None:
+        return image.regions
+    # A folder from release 0.1.0 holds only the path of its regions.
+    if os.path.exists(split_choice(earlier.regions)[0]):
+        return read_regions(earlier.regions, drawn_on or earlier.regions_on, image.scans, record)
+    record.warn("The regions that tia used were not found, so the table has none of them. Give them with --regions.")
+    return []
+
+
+def _first_scan(image: TiaImageDetails, like: Source, record: Record) -> Series:
+    paths, series = (image.sources.scans, image.sources.series) if like is None else ([like], None)
+    scans = [scan for path in paths if os.path.exists(path) for scan in load_scans(path, series)]
+    matching = [scan for scan in scans if scan.grid.matches(image.view.grid)]
+    if not matching:
+        raise InputError("--dicom-out", "the scan that the TIA map lies on was not found. Give its DICOM with --like.")
+    first = min(matching, key=lambda scan: str(scan.timeline.zero))
+    record.patients.add(first.patient)
+    return first
+
+
+def _known_voxels(maps: list[Maps], mask: Array | None, engine: Engine) -> Voxels:
+    parts = [each.known for each in maps]
+    known = engine.store(parts[0].shape, np.uint8)
+    for slices, values in zip(known.piece_slices(), slabs_of(*parts), strict=True):
+        known.write(0, slices.start, np.all(values, axis=0) & (True if mask is None else mask[slices]))
+    return known
+
+
+def _with_values(voxels: Voxels) -> Array:
+    return np.concatenate([np.isfinite(values) for *_, values in voxels.pieces()])
