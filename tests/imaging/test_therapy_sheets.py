@@ -121,7 +121,7 @@ def test_facts_above_the_table(read):
     rows = "date,time,probe [cps] / 2024-03-01,14:00,95 / 2024-03-02,10:00,55 / 2024-03-05,10:00,15"
     table = read(f"{above} / {rows}")
     assert list(curves_of(table).values()) == [A]
-    assert (table.curves[0].activity, table.curves[0].injected_at) == (7400, datetime(2024, 3, 1, 10))
+    assert (table.curves[0].activity, table.curves[0].zero) == (7400, datetime(2024, 3, 1, 10))
 
 
 @pytest.mark.parametrize("between", ["Bo Dahl / ", ""])
