@@ -34,8 +34,8 @@ from tracermap.pipelines.running import attributed_to
 T = TypeVar("T")
 
 _MOST_CYCLES = 50
-_MOST_EXCESS = 10
-"""Times the decays that the injected activity can give, beyond which a map's unit is wrong."""
+_LIKELY_EXCESS, _MOST_EXCESS = 1.1, 1.5
+"""Times the decays that the injected activity can give, beyond which a map is doubted, and refused."""
 
 
 @dataclass(frozen=True)
@@ -170,17 +170,18 @@ def _from_map(source: Source, stated: Stated, engine: Engine, record: Record) ->
     tia = computed(
         engine, lambda values: np.where(np.isinf(values), np.nan, values * factor), engine.stage(series.voxels)
     )
-    positive = total(non_negative, tia)
+    positive, net = total(non_negative, tia), total(np.asarray, tia)
     if not positive > 0:
         raise InputError(name, "it has no value above zero. Check the file.")
-    if (lost := 1 - total(np.asarray, tia) / positive) > 0.01:
+    if (lost := 1 - net / positive) > 0.01:
         record.warn(f"The map's negative values come to {lost:.0%} of its positive ones. Transport takes them as zero.")
     with attributed_to(name):
-        possible = (injected or np.inf) * half_life_h(nuclide) / np.log(2)
-    if positive * grid.voxel_ml > _MOST_EXCESS * possible:
-        raise InputError(
-            name, f"it holds far more decays than {injected:g} MBq can give. Check --units and --activity."
-        )
+        excess = net * grid.voxel_ml / ((injected or np.inf) * half_life_h(nuclide) / np.log(2))
+    if excess > _LIKELY_EXCESS:
+        fault = f"holds {excess:.3g} times the decays that {injected:g} MBq can give. Check --units and --activity."
+        if excess > _MOST_EXCESS:
+            raise InputError(name, f"it {fault}")
+        record.warn(f"The TIA map {fault}")
     record.step("The time-integrated activity came as a map, without an uncertainty.")
     scan = PlacedScan(0.0, 1, grid, frame_key(series.frame_of_reference), describe_transform(None), 0.0, 0.0, None)
     view = View(grid, tuple(slice(0, n) for n in grid.shape))

@@ -133,7 +133,7 @@ def test_a_map_from_other_software_in_any_units(units, value):
         ({"units": "h/mL"}, "--activity"),
         ({"nuclide": None}, "--nuclide"),
         ({"nuclide": "Lu-999"}, "ICRP 107"),
-        ({"activity": "1kBq"}, "more decays"),
+        ({"activity": "100Bq"}, "2.78 times the decays"),
         ({"limit": "mask=2Gy"}, "--activity"),
         ({"limit": "liver=2Gy"}, "Choose from: mask"),
         ({"kernel": "k.nii"}, "contradicts"),

@@ -110,7 +110,7 @@ def test_coarser_scales_give_the_photon_dose_of_the_voxels_themselves(monkeypatc
     on_scales = gray(tia, "I-131", 2, hounsfield)
     monkeypatch.setattr("tracermap.dosimetry.dose.transport.scales._COARSE_CM", 0)
     direct, shells = gray(tia, "I-131", 2, hounsfield), (ndimage.distance_transform_edt(tia == 0) // 3).astype(int)
-    assert ndimage.mean(on_scales, shells, range(7)) == pytest.approx(ndimage.mean(direct, shells, range(7)), rel=0.04)
+    assert ndimage.mean(on_scales, shells, range(7)) == pytest.approx(ndimage.mean(direct, shells, range(7)), rel=0.02)
 
 
 def test_the_result_does_not_depend_on_workers_or_memory(monkeypatch):
@@ -147,7 +147,8 @@ def test_without_a_ct_a_lung_has_lungs_density(tmp_path):
     (tmp_path / "regions.tsv").write_text("index\tname\n1\tLung_L\n2\tlung lesion\n")
     result = dose_of(np.ones(labels.shape), "Lu-177", 10, regions=tmp_path / "regions.nii")
     expected = 147.9 * GRAY_PER_KEV / np.array([0.26, 1.04])
-    assert studies.column(result.table, "mean_dose_gy") == pytest.approx(expected, rel=0.08)
+    doses, photons = (np.array(studies.column(result.table, name)) for name in ("mean_dose_gy", "photon_share"))
+    assert doses * (1 - photons) == pytest.approx(expected, rel=0.04)
     assert "named as lung" in result.summary()
     assert all(map(is_lung, ["lungs", "LeftLung", "lung_upper_lobe_left", "Lunge re"]))
     assert not any(map(is_lung, ["lesion_lung_25mm", "GTV lung", "lung met 2", "plunger", "lung_vessels"]))

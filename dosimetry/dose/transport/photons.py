@@ -31,7 +31,7 @@ def score_photons(
 
     A cell with activity A starts `rates` · (A, √A) photons, at its centroid or, without `centroids`, anywhere in it.
     A track's weight rises from 0 to 1 as its length goes from `window[0]` to `window[1]`, and falls to 0 again from
-    `window[2]` to `window[3]`. `origin` is the first cell's index in the whole image, and `mu`
+    `window[2]` to `window[3]`. The two may overlap. `origin` is the first cell's index in the whole image, and `mu`
     the `photon_coefficients`.
     """
     hz, hy, hx = cm[0], cm[1], cm[2]
@@ -70,7 +70,7 @@ def score_photons(
                     if collides:
                         length = depth / attenuation
                     middle = path + gone + length / 2
-                    scored = length * max(min((middle - begin) * rise, (end - middle) * fall, 1.0), 0.0)
+                    scored = length * max(min((middle - begin) * rise, 1.0) + min((end - middle) * fall, 1.0) - 1, 0.0)
                     scores[cell] += scored * in_soft
                     scores[cell + _ONE] += scored * in_bone
                     if collides:
