@@ -78,6 +78,7 @@ def run(request: Request[BidsOptions]) -> Cohort | Group:
         group = gather(runs, out, method, Record.of(request), with_report=not options.products.no_report)
         _ignore(out, ["/group.tsv", "/group.json", "/group.html"])
         return group
+    runs = [each.labelled() for each in runs]
     tasks = [partial(_attempt, with_dose(each, out) if each.job is TIA else each, out) for each in runs]
     with Engine(options.computing, quiet=options.writing.quiet) as engine:
         _describe(out)

@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -52,6 +52,11 @@ class Run:
     """Why it cannot be run, where that shows before any file is read."""
     then: "Run | None" = None
     """What follows on its result."""
+
+    def labelled(self) -> "Run":
+        """Its report is titled with its name, after any label that the user gave."""
+        label = ", ".join(map(str, filter(None, [self.options.get("label"), self.name])))
+        return replace(self, options={**self.options, "label": label})
 
     def fingerprint(self, options: Mapping[str, Any]) -> str:
         """Changes with the release, any option, or the content of any input or of the sidecars that go with it."""

@@ -50,6 +50,7 @@ class Writing:
 class Products:
     heading: ClassVar[str] = Writing.heading
 
+    label: str | None = option("A pseudonym for the report's title.", parsers.label, placeholder="TEXT")
     dicom_out: bool = switch("Also write the maps as DICOM, where the input was DICOM.")
     no_report: bool = switch("Leave out report.html, and the comparisons with other methods that it shows.")
 

@@ -12,6 +12,7 @@ from tracermap.imaging.units import Calibration, factor_to, quantity, split_quan
 from tracermap.pipelines.options.declaration import Parser
 
 _MOST_TIMES = 200
+_LONGEST_LABEL = 200
 _GLUCOSE_UNITS = {"mmol/l": 1.0, "mm": 1.0, "mg/dl": 10 / 180.156, "g/l": 1000 / 180.156}
 
 
@@ -29,6 +30,13 @@ def one(value: Any, source: str) -> Any:
 
 def text(value: Any, source: str) -> str:
     return str(one(value, source))
+
+
+def label(value: Any, source: str) -> str:
+    words = " ".join(text(value, source).split())
+    if not 0 < len(words) <= _LONGEST_LABEL or not words.isprintable():
+        raise InputError(source, f"it takes 1 to {_LONGEST_LABEL} printable characters. Write it like 'P07, cycle 2'.")
+    return words
 
 
 def switch(value: Any, source: str) -> bool:

@@ -1,6 +1,7 @@
 """A result read back from its folder, wherever that has moved."""
 
 from collections.abc import Callable
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
@@ -35,6 +36,8 @@ class _StoredRecord(msgspec.Struct):
     methods: list[str]
     citations: list[str]
     outputs: list[str]
+    finished: datetime
+    started: datetime | None = None
 
 
 def load_result(source: Any, report: Callable[[Any], str] | None = None) -> Result:
@@ -52,6 +55,7 @@ def load_result(source: Any, report: Callable[[Any], str] | None = None) -> Resu
         methods=stored.methods,
         citations=stored.citations,
         earlier_inputs=stored.inputs,
+        started=stored.started or stored.finished,
     )
     tables = {
         name.removesuffix(".tsv"): read_rows(folder / name, TEXT_COLUMNS) for name in names if name.endswith(".tsv")

@@ -40,6 +40,8 @@ class Record:
     earlier_inputs: list[dict[str, Any]] = field(default_factory=list)
     """For a result that was loaded, its inputs as they were recorded."""
     patients: set[Patient] = field(default_factory=set)
+    started: datetime = field(default_factory=lambda: datetime.now(UTC).replace(microsecond=0))
+    """When the run began. A result that is loaded and saved again keeps it."""
 
     @classmethod
     def of(cls, request: Request[Any]) -> "Record":
@@ -48,6 +50,11 @@ class Record:
             for name, value in {**request.repeatable, **request.control}.items()
         }
         return cls(request.job, dict(request.repeatable), settings)
+
+    @property
+    def label(self) -> str | None:
+        """The user's pseudonym for the study."""
+        return str(self.settings["label"]["value"]) if "label" in self.settings else None
 
     def set(self, name: str, value: Any, origin: str, **details: Any) -> None:
         self.settings[name] = {"value": value, "origin": origin, **{k: v for k, v in details.items() if v is not None}}
@@ -70,6 +77,8 @@ class Record:
         self.patients |= earlier.patients
         self.methods, self.citations = [*earlier.methods], [*earlier.citations]
         self.warn(*earlier.warnings)
+        if earlier.label and not self.label:
+            self.set("label", earlier.label, "read")
 
     def add_input(self, role: str, files: Sequence[Path]) -> None:
         """The many files of a DICOM series count as one input."""
@@ -138,6 +147,8 @@ class Record:
             "software": "tracermap",
             "format": FORMAT,
             "command": self.command,
+            "label": self.label,
+            "started": self.started.isoformat(),
             "finished": datetime.now(UTC).isoformat(timespec="seconds"),
             "versions": {"tracermap": __version__, "python": platform.python_version(), **loaded},
             **self.redact(

@@ -102,6 +102,7 @@ def test_a_therapy_manifest(torso, cli, tmp_path):
     )
     doses = [tracermap.load(tmp_path / "out/dose" / who).table[0]["mean_dose_gy"] for who in ("sub-A", "sub-B")]
     assert studies.column(studies.read_rows(tmp_path / "out/group.tsv"), "mean_dose_gy") == pytest.approx(doses)
+    assert [tracermap.load(tmp_path / "out" / name).record.label for name in ("sub-A", "dose/sub-A")] == ["sub-A"] * 2
     assert "0 done, 2 unchanged" in cli(*words, *options, status=2)
 
 

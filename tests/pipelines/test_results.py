@@ -3,6 +3,7 @@
 import json
 import re
 import shutil
+from datetime import UTC, datetime
 
 import numpy as np
 import pytest
@@ -25,7 +26,7 @@ def moved(head, torso, tmp_path_factory):
         phantoms.frame_curves(np.array(list(phantoms.BRAIN.values())), head.seconds), head.seconds
     )
     tracermap.pet(curves, out / "curves", reference="r4", method="ma1", k2_ref="none")
-    tracermap.tia(sorted(body.glob("scan*")), out / "tia", regions=body / "regions.nii.gz")
+    tracermap.tia(sorted(body.glob("scan*")), out / "tia", regions=body / "regions.nii.gz", label="P07, cycle 2")
     tracermap.dose(out / "tia", out / "dose")
     probes = studies.probe_study(6, 3, 0)[0]
     tracermap.tia(probes | {"=1+1 [FIA]": probes["p0 [FIA]"] * np.nan}, out / "probes", nuclide="I-131")
@@ -47,6 +48,13 @@ def test_a_loaded_result_saves_the_same_folder_without_fitting_anything(moved, n
     # Tables keep eight digits, so a difference between nearly equal numbers may change in its last ones.
     pages = [(folder / "report.html").read_text("utf-8") for folder in (moved / name, tmp_path / "again")]
     assert len({re.sub(r"<td>([-\d.e]+|n/a)", "<td>", page) for page in pages}) == 1
+
+
+def test_the_label_and_the_time_of_the_run_are_kept_and_dose_takes_the_label_of_tia(moved):
+    tia, dose, pet = (tracermap.load(moved / name).record for name in ("tia", "dose", "pet"))
+    assert (tia.label, tia.options["label"], dose.label, pet.label) == (*["P07, cycle 2"] * 3, None)
+    assert pet.started <= tia.started <= dose.started < datetime.now(UTC)
+    assert tia.started.isoformat() == json.loads((moved / "tia/run.json").read_text())["started"]
 
 
 def test_a_pet_result_holds_its_input_regions_and_fitted_curves(moved, head):
