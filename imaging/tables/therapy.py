@@ -147,7 +147,7 @@ def _may_be_read(column: Column) -> bool:
     measure, _ = measure_of(column.units) or ("", 0)
     is_share = column.role in ("injection", "injected_activity") and measure.startswith("FIA")
     is_named = column.role in (None, "region", "background") or is_share
-    is_named |= column.role == "number" and bool(measure)  # such as: sample [kBq/mL]
+    is_named |= column.role in ("number", "patient") and bool(measure)  # as in: sample [kBq/mL], patient [uSv/h]
     return is_named and not column.is_empty and not (column.is_text and not column.units)
 
 

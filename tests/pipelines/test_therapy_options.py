@@ -85,7 +85,7 @@ def test_a_surrogates_scan_gives_the_therapys_dose():
     facts = studies.SCANS | {"nuclide": "Tc-99m", "activity": "100MBq", "times": "2h"}
     tia = tracermap.tia(scan, **facts, predict="Y-90", agent="MAA")
     assert tia.table[0]["tiac_voxel_sum_h"] == pytest.approx(64.1 / LN2, rel=0.01)
-    dose = tracermap.dose(tia).maps["dose"].get_fdata()
+    dose = tracermap.dose(tia, method="local").maps["dose"].get_fdata()
     assert dose.mean() == pytest.approx(4.97 / 1.04, rel=0.02)
 
 
