@@ -1,20 +1,19 @@
 """Later therapy scans registered to the first, and resampled on its grid."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
 from tracermap.imaging.errors import InputError
 from tracermap.imaging.load import load_ct
+from tracermap.imaging.registration.emission import FEWEST_SLICES, Alignment, Failure, pose, pose_picture
 from tracermap.imaging.registration.following import emission_picture, follow_organs
-from tracermap.imaging.registration.mutual_information import SIMPLEITK, rigid
-from tracermap.imaging.registration.pictures import Picture, displacement, similarity
-from tracermap.imaging.registration.tracking import Tracker
-from tracermap.imaging.registration.transforms import Deformation, describe_transform
-from tracermap.imaging.registration.warp import Warp, resample_frame
-from tracermap.imaging.resample import Transform
+from tracermap.imaging.registration.mutual_information import SIMPLEITK
+from tracermap.imaging.registration.pictures import Picture
+from tracermap.imaging.registration.transforms import describe_transform
+from tracermap.imaging.registration.warp import resample_frame
 from tracermap.imaging.series import Series
 from tracermap.imaging.voxels import Store
 from tracermap.pipelines.contours import frame_key
@@ -25,31 +24,15 @@ from tracermap.pipelines.results.record import Record
 from tracermap.pipelines.results.tia import PlacedScan
 from tracermap.pipelines.tia.scans import Scan
 
-_LEAST_CORRELATION, _LEAST_OVERLAP, _MOST_ROTATION = 0.5, 0.3, np.radians(30)
-_CORRELATION_SLACK = 0.02
-_STILL = 0.2
-"""Of a voxel. Resampling for less would blur more than it corrects."""
-
-
-@dataclass(frozen=True)
-class Alignment:
-    transform: Transform = None
-    moved_mm: float = 0.0
-    correlation: float | None = None
-    deformation: Deformation | None = None
-
-    @property
-    def warp(self) -> Warp:
-        return Warp.of(self.transform, self.deformation)
-
 
 def register(scans: list[Scan], kind: str, cts: Sequence[Source], engine: Engine, record: Record) -> list[Alignment]:
     """How each scan lies against the first. `kind` is rigid, deformable or off."""
     if kind == "off" or len(scans) == 1:
         return [Alignment()] * len(scans)
-    if min(min(scan.grid.shape) for scan in scans) < 4:
+    if min(min(scan.grid.shape) for scan in scans) < FEWEST_SLICES:
         raise InputError(scans[0].series.source, "it has too few slices to register. Use --register off.")
-    tasks = [partial(_ct_picture, ct) for ct in _matched(cts, scans, record)] or [partial(_picture, s) for s in scans]
+    tasks = [partial(_ct_picture, ct) for ct in _matched(cts, scans, record)]
+    tasks = tasks or [partial(pose_picture, scan.voxels, scan.frame, scan.grid) for scan in scans]
     first, *later = engine.map(tasks, "Reading", here=True)
     pairs = [partial(_align, scan, first, picture) for scan, picture in zip(scans[1:], later, strict=True)]
     record.step(
@@ -70,7 +53,7 @@ def _with_organs_followed(scans: list[Scan], poses: list[Alignment], engine: Eng
         if any(deformations)
         else "No organ or lesion had moved beyond that."
     )
-    return [replace(pose, deformation=found) for pose, found in zip(poses, deformations, strict=True)]
+    return [replace(posed, deformation=found) for posed, found in zip(poses, deformations, strict=True)]
 
 
 def placed(scans: list[Scan], alignments: list[Alignment], record: Record) -> list[PlacedScan]:
@@ -114,12 +97,6 @@ def stacked(scans: list[Scan], alignments: list[Alignment], engine: Engine) -> S
     return stack
 
 
-def _picture(scan: Scan) -> Picture:
-    picture = Picture.of(scan.voxels, scan.frame, scan.grid)
-    # The root keeps hot spots and their noise from outweighing anatomy.
-    return Picture(np.sqrt(np.maximum(picture.values, 0) / np.float32(picture.values.max() or 1)), picture.grid)
-
-
 def _ct_picture(ct: Series) -> Picture:
     picture = Picture.of(ct.voxels, 0, ct.grid)
     return Picture((np.clip(picture.values, -1000, 1000) + 1000) / 2000, picture.grid)
@@ -143,21 +120,9 @@ def _matched(sources: Sequence[Source], scans: list[Scan], record: Record) -> li
     return [cts[scan.given_as - 1] for scan in scans]
 
 
-def _align(scan: Scan, sharp_fixed: Picture, sharp_moving: Picture) -> Alignment:
-    fixed, moving = sharp_fixed.smoothed(), sharp_moving.smoothed()
-    transform, tracker = rigid(fixed, moving), Tracker.around(fixed)
-    correlation, overlap = similarity(fixed, moving, transform)
-    precise = tracker.transform(tracker.sharpened(sharp_fixed, sharp_moving, np.array(transform.GetParameters())))
-    # Where anatomy has deformed, fine detail may have no one pose, and the coarse answer stands.
-    if (found := similarity(fixed, moving, precise))[0] > correlation - _CORRELATION_SLACK:
-        transform, (correlation, overlap) = precise, found
-    turned = np.abs(transform.GetParameters()[:3]).max()
-    if not (correlation >= _LEAST_CORRELATION and overlap >= _LEAST_OVERLAP and turned <= _MOST_ROTATION):
-        raise InputError(
-            scan.series.source,
-            f"its registration to the first scan failed (correlation {correlation:.2f}, overlap {overlap:.0%}, "
-            f"rotation {np.degrees(turned):.0f}°). Check that it shows the same anatomy; give the CTs with --ct, "
-            "or align the scans yourself and use --register off.",
-        )
-    moved = displacement(transform, fixed.body)
-    return Alignment(transform if moved > _STILL * min(scan.grid.spacing) else None, moved, correlation)
+def _align(scan: Scan, fixed: Picture, moving: Picture) -> Alignment:
+    way_out = (
+        "Check that it shows the same anatomy; give the CTs with --ct, or align the scans yourself and use "
+        "--register off."
+    )
+    return pose(fixed, moving, min(scan.grid.spacing), Failure(scan.series.source, "the first scan", way_out))
