@@ -2,8 +2,8 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from datetime import datetime, timedelta, timezone
-from typing import Any
 
 from tracermap.imaging.errors import InputError
 
@@ -14,6 +14,12 @@ _NUMERIC_DATE = re.compile(r"\s*(\d{1,2})([./-])\s?(\d{1,2})\2\s?(\d{4}|\d{2})(?
 _CLOCK = re.compile(r"\d:\d\d|\d\s*[ap]\.?m|T\d{4}|^\d{12,14}$", re.IGNORECASE)
 _LONE_OFFSET = re.compile(r"^[\d./-]+ ?\+\d\d?:\d\d$|^\d{4}-\d\d-\d\d-\d\d:00$")
 """A date with its zone, whose offset is no time of day."""
+_ISO = re.compile(r"\d{4}-\d\d-\d\d[ T]([01]\d|2[0-3]):\d\d(:\d\d(\.\d+)?)?")
+_ZONE_HOURS = {
+    "WET": 0, "WEST": 1, "BST": 1, "CET": 1, "CEST": 2, "MEZ": 1, "MESZ": 2, "EET": 2, "EEST": 3, "JST": 9,
+    "AEST": 10, "AEDT": 11, "EST": -5, "EDT": -4, "CDT": -5, "MST": -7, "MDT": -6, "PST": -8, "PDT": -7,
+}  # fmt: skip
+"""Names with several common meanings are left out: IST is Indian and Irish, and CST American and Chinese."""
 
 
 def has_clock(text: str) -> bool:
@@ -52,37 +58,33 @@ def day_comes_first(texts: Sequence[str], source: object, order: str | None = No
 
 
 def parse_moment(text: object, source: object, day_first: bool | None = None) -> datetime:
-    """As it is written, without any offset from UTC."""
-    return _parse(str(text).strip(), source, day_first, ignoretz=True)
-
-
-def parse_zoned_moment(text: object, source: object) -> datetime:
-    """With its offset from UTC, if it has one."""
+    """With its offset from UTC, if it has one. A time of day alone falls on `NO_DATE`."""
+    written = str(text).strip()
+    if _ISO.fullmatch(written):  # forty times quicker
+        with suppress(ValueError):
+            return datetime.fromisoformat(written)
+    from dateutil import parser
 
     def zone(name: str | None, seconds: int | None) -> timezone | None:
-        if name and seconds is None:  # such names are not unique: IST is Indian, Irish and Israeli
-            raise InputError(source, f"the zone {name!r} is not understood. Write its offset, as in 10:00+01:00.")
+        if name and seconds is None:
+            if name not in _ZONE_HOURS:
+                raise InputError(source, f"the zone {name!r} is not understood. Write its offset, as in 10:00+01:00.")
+            seconds = 3600 * _ZONE_HOURS[name]
         return None if seconds is None else timezone(timedelta(seconds=seconds))
-
-    # dateutil takes UTC+1 for an hour behind UTC, as POSIX does and people do not.
-    written = re.sub(r"(UTC|GMT) ?(?=[+-])", "", str(text).strip().replace("−", "-"), flags=re.IGNORECASE)
-    return _parse(written, source, None, tzinfos=zone)
-
-
-def _parse(written: str, source: object, day_first: bool | None, **zones: Any) -> datetime:
-    from dateutil import parser
 
     if day_first is None:
         day_first = day_comes_first([written], source)
+    # dateutil takes UTC+1 for an hour behind UTC, as POSIX does and people do not.
+    plain = re.sub(r"(?<![A-Z])(UTC|GMT|[A-Z]{2,3}T) ?(?=[+-]\d\d?(:?\d\d)?$)", "", written.upper().replace("−", "-"))
+    plain = re.sub(r"(?<=:\d\d) ?(H|HRS?|UHR)\b", "", plain)
     try:
         # dateutil would apply day-first to 2024-03-01 as well.
-        swap = day_first and bool(_NUMERIC_DATE.match(written))
-        moment: datetime = parser.parse(written, default=NO_DATE, dayfirst=swap, **zones)
+        swap = day_first and bool(_NUMERIC_DATE.match(plain))
+        moment: datetime = parser.parse(plain, default=NO_DATE, dayfirst=swap, tzinfos=zone)
     except InputError:
         raise
     except (ValueError, OverflowError):
         moment = datetime.min
-    is_timed = has_clock(_LONE_OFFSET.sub("", written))
-    if not is_timed or (moment.year == 1 and moment.date() != NO_DATE.date()):
+    if not has_clock(_LONE_OFFSET.sub("", plain)) or (moment.year == 1 and moment.date() != NO_DATE.date()):
         raise InputError(source, f"{written!r} is not a date with a time of day. Write it like 2024-03-01 10:00.")
     return moment

@@ -3,12 +3,12 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta, timezone, tzinfo
+from datetime import UTC, datetime, timezone
 from zoneinfo import ZoneInfo
 
 import numpy as np
 
-from tracermap.imaging.dates import day_comes_first, has_clock, parse_moment
+from tracermap.imaging.dates import DAY_S, day_comes_first, has_clock, parse_moment
 from tracermap.imaging.errors import InputError
 from tracermap.imaging.grid import Array
 from tracermap.imaging.sidecar import Sidecar
@@ -21,16 +21,6 @@ TIME_ROLES = ("elapsed", "time", "clock", "date")
 _COLONS = re.compile(r"([-+]?)(\d+):(\d\d?(?:[.,]\d+)?)(?::(\d\d?(?:[.,]\d+)?))?")
 _MIDNIGHT = re.compile(r"[ T]0?0:00(:00(\.0+)?)?$")
 _TIME_OF_DAY = re.compile(r"\d\d?(:\d\d| ?[ap]\.?m)", re.IGNORECASE)
-_ZONE = re.compile(
-    r"(.*?(?:\d:\d\d(?::\d\d)?|T\d{4,6}|^\d{12,14})(?:[.,]\d+)?(?: ?[ap]\.?m\.?)?) ?([A-Z]{1,5})? ?"
-    r"(?:([-+−])(\d\d?):?(\d\d)?)?",
-    re.IGNORECASE,
-)
-"""A date and time, and then a zone's name, an offset or both."""
-_ZONE_HOURS = {"Z": 0, "UTC": 0, "GMT": 0, "WET": 0, "WEST": 1, "BST": 1, "CET": 1, "MEZ": 1, "CEST": 2, "MESZ": 2}
-_ZONE_HOURS |= {"EET": 2, "EEST": 3, "EST": -5, "EDT": -4, "CST": -6, "CDT": -5, "MST": -7, "MDT": -6}
-_ZONE_HOURS |= {"PST": -8, "PDT": -7, "JST": 9, "AEST": 10, "AEDT": 11}
-_DAY_S = 86400
 
 
 def time_columns(sheet: Sheet, sidecar: Sidecar) -> tuple[Column | None, Column | None]:
@@ -40,7 +30,7 @@ def time_columns(sheet: Sheet, sidecar: Sidecar) -> tuple[Column | None, Column 
 
     def preference(column: Column) -> tuple[bool, bool, float]:
         unit_s = factor_to(column.stated_units(sidecar), "s")
-        only_numbers_days = has_clock_times and (unit_s or 0) >= _DAY_S
+        only_numbers_days = has_clock_times and (unit_s or 0) >= DAY_S
         return unit_s is None or only_numbers_days, not has_colons(column) and unit_s is None, unit_s or 0
 
     chosen = min(times, key=preference, default=None)
@@ -162,29 +152,10 @@ def _moments(sheet: Sheet, texts: list[str], day_first: bool, zone: str | None) 
     for row, text in enumerate(texts):
         if text not in known:
             source = f"{sheet.source}: line {sheet.lines[row]}"
-            moment = _moment(text, source, day_first)
+            moment = parse_moment(text, source, day_first)
             known[text] = in_zone(moment, zone, source)
             sheet.account.hints_used |= {zone} if zone and moment.tzinfo is None and moment.year > 1 else set()
     return [known[text] for text in texts]
-
-
-def _moment(text: str, source: str, day_first: bool) -> datetime:
-    offset: tzinfo | None = None
-    if (found := _ZONE.fullmatch(text)) and (found[2] or found[3]) and (found[2] or "").lower() not in ("h", "uhr"):
-        if (hours := _ZONE_HOURS.get((found[2] or "Z").upper())) is None or int(found[4] or 0) > 14:
-            raise InputError(source, f"the time zone of {text!r} is not known. Write its offset, as in 10:00+01:00.")
-        minutes = (60 * int(found[4]) + int(found[5] or 0)) * (1 if found[3] == "+" else -1) if found[3] else 60 * hours
-        offset = timezone(timedelta(minutes=minutes))
-    text = found[1] if found else text
-    if re.search(r"\+\d\d?:\d\d$|^\d{4}-\d\d-\d\d-", text):
-        raise InputError(source, f"{text!r} is a date without a time of day. Write it like 2024-03-01 10:00.")
-    if re.fullmatch(r"\d{4}-\d\d-\d\d[ T]([01]\d|2[0-3]):\d\d(:\d\d(\.\d+)?)?", text):  # forty times quicker
-        try:
-            return datetime.fromisoformat(text).replace(tzinfo=offset)
-        except ValueError:
-            pass
-    moment = parse_moment(text, source, day_first)
-    return moment.replace(tzinfo=offset) if offset else moment
 
 
 def in_zone(moment: datetime, zone: str | None, source: str) -> datetime:
@@ -215,5 +186,5 @@ def seconds_since(injection: datetime, moments: Sequence[datetime | None]) -> Ar
         injection = injection.replace(tzinfo=nearest.tzinfo)
     seconds = np.array([seconds_between(injection, moment) if moment else np.nan for moment in moments])
     if injection.year == 1 or any(moment.year == 1 for moment in known):
-        return np.asarray((seconds + 7200) % _DAY_S - 7200)
+        return np.asarray((seconds + 7200) % DAY_S - 7200)
     return seconds

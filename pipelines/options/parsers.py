@@ -6,7 +6,7 @@ from datetime import datetime
 from typing import Any, Literal
 
 from tracermap.imaging import nuclides
-from tracermap.imaging.dates import parse_zoned_moment
+from tracermap.imaging.dates import parse_moment
 from tracermap.imaging.errors import InputError
 from tracermap.imaging.units import Calibration, factor_to, quantity, split_quantity
 from tracermap.pipelines.options.declaration import Parser
@@ -140,7 +140,7 @@ def moment(value: Any, source: str) -> float | datetime:
     """A date and time, or seconds from the start of the scan."""
     if (parts := split_quantity(text(value, source))) and (factor := factor_to(parts[1], "s")):
         return parts[0] * factor
-    return parse_zoned_moment(value, source)
+    return parse_moment(value, source)
 
 
 def orientation(value: Any, source: str) -> str:

@@ -17,13 +17,21 @@ from tracermap.imaging.tables import clock
 from tracermap.imaging.tables.account import NOT_UNDERSTOOD, Account
 from tracermap.imaging.tables.cells import check_size
 from tracermap.imaging.tables.columns import Column, Sheet
-from tracermap.imaging.tables.grouping import Grouping
 from tracermap.imaging.tables.headings import Hints
 from tracermap.imaging.tables.layout import Wanted
-from tracermap.imaging.tables.readings import PROBES, Part, from_rows, measure_of, net_curves, read_parts, view_in
 from tracermap.imaging.tables.series import grouped
 from tracermap.imaging.tables.sheet import NO_HINTS, read_sheets
-from tracermap.imaging.tables.therapy_times import TherapyTimes, read_times
+from tracermap.imaging.tables.therapy.grouping import Grouping
+from tracermap.imaging.tables.therapy.readings import (
+    PROBES,
+    Part,
+    from_rows,
+    measure_of,
+    net_curves,
+    read_parts,
+    view_in,
+)
+from tracermap.imaging.tables.therapy.times import TherapyTimes, read_times
 from tracermap.imaging.units import concentration, factor_to
 
 MOST_READINGS = 200
