@@ -116,6 +116,8 @@ def _candidates(
     as_frames: bool = False,
 ) -> "tuple[list[Series], list[Entry]]":
     """With `as_frames`, a folder may hold a numbered 3D file for each frame."""
+    if isinstance(source, Series):
+        return [source], []
     if not isinstance(source, str | os.PathLike):
         return [nifti.from_memory(source, "the image in memory")], []
     entries, images = find(Path(source), sidecars)
@@ -126,7 +128,7 @@ def _candidates(
         return images, []
     if series:
         wanted = {word.strip() for word in series.split(",")}
-        fitting = [entry for entry in entries if {entry.number, entry.uid} & wanted and entry.modality in modalities]
+        fitting = [e for e in entries if {e.number, e.uid, e.key} & wanted and e.modality in modalities]
     else:
         fitting = [entry for entry in entries if entry.modality in modalities]
         fitting = [entry for entry in fitting if entry.is_volume] or fitting

@@ -51,8 +51,12 @@ def find_ct(scan: Series) -> Series | None:
     cts = [ct for ct in cts if ct.frame_of_reference == scan.frame_of_reference]
     if faults and not cts:
         raise faults[0]
+    return best_ct(cts, scan)
+
+
+def best_ct(cts: Sequence[Series], scan: Series) -> Series | None:
     # Of equals the coarser is taken: it is usually the one for attenuation, without contrast or a held breath.
-    return max(cts, key=lambda ct: (round(_coverage(ct.grid, scan.grid), 2), ct.grid.voxel_ml), default=None)
+    return max(cts, key=lambda ct: (round(coverage(ct.grid, scan.grid), 2), ct.grid.voxel_ml), default=None)
 
 
 def density_on(grid: Grid, ct: Series, engine: Engine, record: Record) -> Voxels:
@@ -86,7 +90,7 @@ def _among(sources: Sequence[Source], scan: Series, given_as: int) -> Series:
     return same[0] if len(same) == 1 else cts[min(given_as, len(cts)) - 1]
 
 
-def _coverage(ct: Grid, scan: Grid) -> float:
+def coverage(ct: Grid, scan: Grid) -> float:
     lattice = (np.array(list(np.ndindex(32, 8, 8))) + 0.5) / [32, 8, 8] * scan.shape - 0.5
     indices = ct.to_index(scan.to_world(lattice)) + 0.5
     return float(((indices >= 0) & (indices <= ct.shape)).all(axis=1).mean())

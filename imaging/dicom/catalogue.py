@@ -1,5 +1,6 @@
 """The series in a folder or zip of DICOM files, and each one as a `Series`."""
 
+import hashlib
 from collections import defaultdict
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -44,6 +45,11 @@ class Entry:
     @property
     def uid(self) -> str:
         return self.headers[0].text("SeriesInstanceUID")
+
+    @property
+    def key(self) -> str:
+        """A short name where numbers repeat. Unlike the UID, it does not lead back to the patient."""
+        return hashlib.sha256(self.uid.encode(errors="replace")).hexdigest()[:8]
 
     @cached_property
     def dataset(self) -> Dataset:

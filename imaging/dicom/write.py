@@ -9,6 +9,7 @@ import numpy as np
 from pydicom import Dataset, FileMetaDataset, uid
 from pydicom.valuerep import format_number_as_ds
 
+from tracermap.imaging.dicom.attributes import items, text
 from tracermap.imaging.grid import LPS, Array, Grid
 from tracermap.version import __version__
 
@@ -67,6 +68,13 @@ def new_series(source: Dataset, storage_class: str, modality: str, number: int, 
     dataset.file_meta = FileMetaDataset()
     dataset.file_meta.TransferSyntaxUID = uid.ExplicitVRLittleEndian
     return dataset
+
+
+def is_own_output(dataset: Dataset) -> bool:
+    """A map or summary of ours. The demo's scans have the same maker, but state an injection."""
+    is_input = text(dataset, "Modality") in ("CT", "RTSTRUCT", "SEG")
+    is_ours = text(dataset, "Manufacturer") == "tracermap" and not is_input
+    return is_ours and not items(dataset, "RadiopharmaceuticalInformationSequence")
 
 
 def place(dataset: Dataset, grid: Grid, z: int) -> None:

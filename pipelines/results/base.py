@@ -103,6 +103,7 @@ class Result:
         names = [name for name in columns if not name.startswith("status")][:7]
         accounts = self.record.redact(self.record.results.get("tables", []))
         lines = [line for account in accounts for line in account_lines(account)]
+        lines += self.record.results.get("chosen", [])
         lines += [*self.headline, text_table(rows, [*names, *{"status_text"} & {*columns}])]
         if len(self.table) > _SHOWN_ROWS:
             lines.append(f"... and {len(self.table) - _SHOWN_ROWS} more rows")

@@ -1,5 +1,6 @@
 """A therapy study that comes as scans: from their files to maps and regional curves."""
 
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
@@ -36,9 +37,12 @@ from tracermap.pipelines.tia.scans import read_scans
 _MOST_PREVIEWS = 17
 
 
-def from_scans(options: TiaOptions, engine: Engine, record: Record) -> TiaResult:
+def from_scans(
+    options: TiaOptions, engine: Engine, record: Record, chosen: Sequence[Source] = (), first_ct: Sequence[Source] = ()
+) -> TiaResult:
+    """`chosen` and `first_ct` are series that were picked from a patient's folder."""
     contours, registration = options.contours, options.registration
-    scans = read_scans(options.source, options.times, options.reading, options.predict, engine, record)
+    scans = read_scans(chosen or options.source, options.times, options.reading, options.predict, engine, record)
     first, grid = scans[0].series, scans[0].grid
     delivery, injected = delivery_for(options.products, first, engine), first.injected_activity() / 1e6
     record.note(injected_mbq=injected)
@@ -62,7 +66,7 @@ def from_scans(options: TiaOptions, engine: Engine, record: Record) -> TiaResult
         stores = fit_image(image, model, engine)
     layers = {each.name: Map(each, grid, stores[each.name]) for each in (*model.outputs, STATUS)}
     layers[TIA.name] = Map(TIA, grid, Scaled(stores["tiac"], injected))
-    layers |= density_layer(first, scans[0].given_as, cts, engine, record)
+    layers |= density_layer(first, scans[0].given_as, first_ct or cts, engine, record)
 
     if outlines:
         measured = outlined_readings(stack, outlines, wide.grid, scans, [each.warp for each in alignments], record)

@@ -37,6 +37,20 @@ class ScanContours:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Choosing:
+    heading: ClassVar[str] = "A patient's folder"
+
+    injection: int | None = option(
+        "Which injection, counting from 1 in the order of time, if the folder holds several.",
+        parsers.number(int),
+        placeholder="N",
+    )
+    without: tuple[str, ...] = choice(
+        "What not to take from the folder. It may be repeated.", "ct", "contours", repeatable=True
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
 class Registration:
     heading: ClassVar[str] = "Registration"
 

@@ -11,7 +11,7 @@ from tracermap.pipelines.sources import refuse_for_table
 from tracermap.pipelines.tables import hints_of, note_unused_hints
 from tracermap.pipelines.tia.curves import by_schedule
 from tracermap.pipelines.tia.fitting import prepare_model
-from tracermap.pipelines.tia.image import from_scans
+from tracermap.pipelines.tia.folder import from_sources
 from tracermap.pipelines.tia.options import TiaOptions
 from tracermap.pipelines.tia.result import FromScans, tia_result
 from tracermap.pipelines.tia.table import read_table, table_among
@@ -30,13 +30,14 @@ def compute(options: TiaOptions, engine: Engine, record: Record) -> TiaResult:
     table = table_among(require(options.source, "the scans or table"), options.times)
     if table is None:
         note_unused_hints(record, hints_of(options.tables, None))
-    return from_scans(options, engine, record) if table is None else _from_table(table, options, engine, record)
+    return from_sources(options, engine, record) if table is None else _from_table(table, options, engine, record)
 
 
 def _from_table(table: Source, options: TiaOptions, engine: Engine, record: Record) -> TiaResult:
     contours, reading = options.contours, options.reading
     refuse_for_table(mask=contours.mask, regions=contours.regions or None, ct=options.registration.ct or None)
     refuse_for_table(calibration=reading.calibration, series=reading.series, orientation=reading.orientation)
+    refuse_for_table(injection=options.choosing.injection, without=options.choosing.without or None)
     delivery = delivery_for(options.products, None, engine)
     curves, timeline, tracer = read_table(table, options, record)
     sample = [group for _, group in by_schedule(curves)]

@@ -22,7 +22,7 @@ from tracermap.pipelines.options.groups import (
 )
 from tracermap.pipelines.options.job import Job
 from tracermap.pipelines.options.methods import HEADING, Method, method_option
-from tracermap.pipelines.tia.image_options import Registration, ScanContours
+from tracermap.pipelines.tia.image_options import Choosing, Registration, ScanContours
 from tracermap.pipelines.train.options import agent_option
 
 
@@ -57,7 +57,9 @@ class TableOptions:
 class TiaOptions:
     """Map time-integrated activity from serial SPECT, or fit a table of probe or organ readings."""
 
-    source: tuple[Source, ...] = path("The scans, in any order, or one table.", position="SOURCE", repeatable=True)
+    source: tuple[Source, ...] = path(
+        "The scans, in any order, a patient's whole folder, or one table.", position="SOURCE", repeatable=True
+    )
     out: str | None = output("The folder to write.")
     contours: ScanContours
     method: Method = method_option(THERAPY_MODELS, "ml")
@@ -78,6 +80,7 @@ class TiaOptions:
         placeholder="LIMIT",
         heading=HEADING,
     )
+    choosing: Choosing
     registration: Registration
     table: TableOptions
     tables: Tables
