@@ -1,6 +1,5 @@
 """An image as a reader found it, and the conversions that its facts allow."""
 
-import re
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from pathlib import Path
@@ -11,6 +10,7 @@ import numpy as np
 from tracermap.imaging.errors import InputError
 from tracermap.imaging.facts import Fact, Facts
 from tracermap.imaging.grid import Array, Grid
+from tracermap.imaging.redaction import redacted
 from tracermap.imaging.timeline import Decay, Timeline
 from tracermap.imaging.units import factor_to
 from tracermap.imaging.voxels import Gathered, Voxels, scaled
@@ -37,14 +37,8 @@ class Patient:
         return bool(self.name and other.name) and self.name.lower() != other.name.lower()
 
     def redact(self, text: str) -> str:
-        """Folders and series are often named after the patient. One short or common word alone is not them."""
-        words = [word for word in re.split(r"[\^\s=,]+", self.name) if len(word) > 1]
-        secrets = [secret for secret in (self.identifier, self.birth_date) if len(secret) >= 4]
-        if len("".join(words[:2])) >= 4 and all(word.lower() in text.lower() for word in words[:2]):
-            secrets += words
-        for secret in secrets:
-            text = re.sub(rf"(?<![^\W_]){re.escape(secret)}(?![^\W_])", "[patient]", text, flags=re.IGNORECASE)
-        return text
+        """For a header's free text only. Our own words may be a name by chance."""
+        return redacted(text, self.name, self.identifier, self.birth_date)
 
 
 class AssumedAxes(NamedTuple):

@@ -40,6 +40,7 @@ def deliver(
     with Destination(options.out, options.writing.overwrite, naming.record) as destination:
         result = computed()
         publish(result, destination, naming)
+    result.record.warn(*destination.warnings)
     return replace(result, saved_to=os.fspath(options.out))
 
 

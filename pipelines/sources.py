@@ -1,6 +1,8 @@
 """From a job's options to its opened inputs."""
 
+from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -62,9 +64,21 @@ def open_mask(record: Record, role: str, source: Source, grid: Grid) -> Mask:
             f"The file given for --{role} names another patient than the image. Check that it belongs to this scan."
         )
     record.patients.add(mask.patient)
+    mask = _without_patients(mask, record)
     record.add_input(role, mask.files)
     record.warn(*mask.warnings)
     return mask
+
+
+def _without_patients(mask: Mask, record: Record) -> Mask:
+    """Structures are sometimes named after the patient. This is the one place where such names come in."""
+    names = [r.name if r.name == str(r.label) else record.without_patients(r.name) for r in mask.regions]
+    counts = Counter(names)
+    regions = [
+        replace(region, name=f"{name} ({region.label})" if counts[name] > 1 and name != region.name else name)
+        for region, name in zip(mask.regions, names, strict=True)
+    ]
+    return replace(mask, regions=regions)
 
 
 def refuse_for_table(**given: Any) -> None:

@@ -11,7 +11,8 @@ from tracermap.pipelines.interface import cli as command_line
 
 
 @pytest.fixture(scope="session", autouse=True)
-def _own_cache(tmp_path_factory):
+def _own_cache_and_index(tmp_path_factory):
+    os.environ["TRACERMAP_INDEX"] = str(tmp_path_factory.mktemp("index"))
     os.environ["TRACERMAP_CACHE"] = str(tmp_path_factory.mktemp("cache"))
 
 

@@ -66,7 +66,7 @@ class Entry:
 
     @property
     def title(self) -> str:
-        description = self.patient.redact(self._text("SeriesDescription")[:64])
+        description = self.patient.redact(self._text("SeriesDescription")[:256])[:64]
         return f"{self.number or self.uid} ({self.modality} {description!r}, {len(self.headers)} files)"
 
     @property

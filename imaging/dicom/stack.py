@@ -146,7 +146,7 @@ def _in_time_order(slices: list[list[Plane]], source: str) -> list[list[Plane]]:
             if twin is not plane and not _same_values(twin, plane):
                 raise InputError(
                     source,
-                    f"{twin.header.label.name} and {plane.header.label.name} lie at one place with the same or no "
+                    f"{twin.header.label} and {plane.header.label} lie at one place with the same or no "
                     "acquisition time, so the frames' timing and order are unknown. "
                     "Export one series with its frame times.",
                 )

@@ -40,7 +40,7 @@ def read_nifti(path: Path, sidecars: Sequence[Path] = ()) -> Series:
     start, end = read_frames(sif)
     if len(start) != voxels.shape[0]:
         raise InputError(sif, f"it lists {len(start)} frames, and the image has {voxels.shape[0]}. Make them agree.")
-    timeline = series.timeline.with_times(start, end - start, voxels.shape[:2], sif.name)
+    timeline = series.timeline.with_times(start, end - start, voxels.shape[:2], "the .sif file")
     return replace(series, timeline=timeline, files=[*series.files, sif])
 
 

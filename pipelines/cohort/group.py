@@ -3,6 +3,7 @@
 from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -11,9 +12,10 @@ from tracermap.imaging.sidecar import entities, read_json
 from tracermap.imaging.tables.write import Row, read_rows, write_rows
 from tracermap.pipelines.cohort.dose import with_dose_columns
 from tracermap.pipelines.cohort.runs import Run
+from tracermap.pipelines.options.index import resolved
 from tracermap.pipelines.results.loading import TEXT_COLUMNS
-from tracermap.pipelines.results.publish import Destination, files_under, recorded_outputs
-from tracermap.pipelines.results.record import Record, digest, write_json
+from tracermap.pipelines.results.publish import Destination, recorded_outputs
+from tracermap.pipelines.results.record import Record, digest
 
 _FEWEST_PEERS, _OUTLYING, _LEAST_SPREAD = 5, 3.5, 0.03
 MEASURES = ("VT", "DVR", "Ki", "SUVR", "tiac_h", "tia_mbq_h")
@@ -30,10 +32,7 @@ class Group:
 
     def summary(self) -> str:
         runs, outliers = {row["run"] for row in self.table}, sum(row["outlier"] for row in self.table)
-        return (
-            f"Wrote group.tsv and group.html in {self.out}: {len(runs)} runs, {outliers} of {len(self.table)} rows "
-            "outlying"
-        )
+        return f"Wrote group.tsv and group.html: {len(runs)} runs, {outliers} of {len(self.table)} rows outlying"
 
 
 def gather(runs: list[Run], out: Path, method: str | None, record: Record, *, with_report: bool) -> Group:
@@ -59,13 +58,13 @@ def gather(runs: list[Run], out: Path, method: str | None, record: Record, *, wi
             from tracermap.pipelines.report.group import group_page
             from tracermap.pipelines.report.page import render
 
-            (folder / "group.html").write_text(render(group_page(table, MEASURES), record), "utf-8")
-        write_json(folder / "group.json", record.content([], files_under(folder)))
+            (folder / "group.html").write_text(render(group_page(table, MEASURES), record.shareable()), "utf-8")
+        record.write(folder / "group.json")
 
-    # These files only restate the participants' results, so replacing them loses nothing.
+    # These files only restate the participants' results, and one that was edited is kept.
     with Destination(out, True, "group.json") as destination:
         destination.publish(write)
-    return Group(str(out), table, record.warnings, missing)
+    return Group(str(out), table, record.warnings + destination.warnings, missing)
 
 
 def _records(run: Run, out: Path, method: str | None) -> list[Path]:
@@ -82,18 +81,22 @@ def _records(run: Run, out: Path, method: str | None) -> list[Path]:
 
 def _rows(run: Run, path: Path, record: Record) -> list[Row]:
     content = read_json(path)
-    for each in content["inputs"]:
-        file = Path(each["path"])
-        if file.is_file() and file.stat().st_mtime > path.stat().st_mtime and digest([file]) != each["sha256"]:
-            record.warn(
-                f"{run.name}: {file.name} has changed since {path.name} was written. Run the participant level again."
-            )
-            return []
+    if _has_changed_inputs(run, path, content["inputs"]):
+        record.warn(f"{run.name}: an input has changed since {path.name} was written. Run the participant level again.")
+        return []
     name = next(name for name in content["outputs"] if name.endswith(("kinpar.tsv", "regions.tsv")))
     labels = entities(Path(run.name))
     who = {"participant_id": f"sub-{labels['sub']}", "session": labels.get("ses"), "run": run.name}
     who["method"] = content["settings"]["method"]["value"]
     return [who | row for row in read_rows(path.with_name(name), TEXT_COLUMNS)]
+
+
+def _has_changed_inputs(run: Run, record: Path, inputs: list[dict[str, Any]]) -> bool:
+    """The user's index says where they lay. Elsewhere, or after a move, the cohort's own files stand in."""
+    places = [Path(each.get("path") or resolved(each["key"])) for each in inputs]
+    files = [file for file in places if file.exists()] or run.files_used(record)
+    newer = [file for file in files if file.is_file() and file.stat().st_mtime > record.stat().st_mtime]
+    return any(digest([file]) not in {each["sha256"] for each in inputs} for file in newer)
 
 
 def _with_outliers(rows: list[Row]) -> list[Row]:

@@ -61,9 +61,7 @@ class Cohort:
     def summary(self) -> str:
         states = [outcome.state for outcome in self.outcomes]
         counts = ", ".join(f"{states.count(state)} {state}" for state in ("done", "unchanged", "failed"))
-        return "\n".join(
-            [*(f"{outcome.state:9}  {outcome.name}" for outcome in self.outcomes), f"{counts}; see {self.out}"]
-        )
+        return "\n".join([*(f"{outcome.state:9}  {outcome.name}" for outcome in self.outcomes), counts])
 
 
 def run(request: Request[BidsOptions]) -> Cohort | Group:
@@ -86,6 +84,10 @@ def run(request: Request[BidsOptions]) -> Cohort | Group:
         # On one machine each run has all the cores and memory in turn. A cluster takes one run per thread.
         outcomes = list(engine.map(tasks, "Runs")) if engine.client else [task() for task in tasks]
     _ignore(out, ["/superseded"] * (out / "superseded").exists())
+    outcomes = [
+        replace(outcome, messages=tuple(member.without_paths(text, [out, *roots]) for text in outcome.messages))
+        for member, outcome in zip(runs, outcomes, strict=True)
+    ]
     return Cohort(str(options.out), outcomes)
 
 

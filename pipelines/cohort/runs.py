@@ -2,7 +2,8 @@
 
 import hashlib
 import json
-from collections.abc import Mapping
+import re
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -10,9 +11,12 @@ from typing import Any
 import numpy as np
 
 from tracermap.imaging.masks import split_choice
-from tracermap.imaging.sidecar import inherited, stem
+from tracermap.imaging.sidecar import inherited, read_json, stem
 from tracermap.imaging.tables.write import Row, write_rows
+from tracermap.pipelines.options.index import is_key
 from tracermap.pipelines.options.job import Job
+from tracermap.pipelines.options.settings import as_list
+from tracermap.pipelines.results.concealing import Concealer, is_path, stand_ins_for
 from tracermap.pipelines.results.naming import Naming
 from tracermap.pipelines.results.record import Record, digest, write_json
 from tracermap.version import __version__
@@ -59,17 +63,39 @@ class Run:
         return replace(self, options={**self.options, "label": label})
 
     def fingerprint(self, options: Mapping[str, Any]) -> str:
-        """Changes with the release, any option, or the content of any input or of the sidecars that go with it."""
-        files: list[Path] = []
-        for value in (options[name] for name, each in self.job.options.items() if each.is_path and name in options):
-            for path in (Path(split_choice(each)[0]) for each in (value if isinstance(value, list) else [value])):
-                endings = {"pet.json", "dseg.tsv", f"{stem(path).rpartition('_')[2]}.json"}
-                files += path.rglob("*") if path.is_dir() else [path, *(f for e in endings for f in inherited(path, e))]
-                files += [
-                    path.with_name(stem(path) + ending) for ending in (".json", ".tsv", ".sif", ".hdr", ".img", ".mat")
-                ]
-        content = digest({file for file in files if file.is_file()})
-        return hashlib.sha256(json.dumps([__version__, options, content], sort_keys=True).encode()).hexdigest()
+        """Changes with the release, any option, or the content of any input or of its sidecars, but with no path."""
+
+        def content(value: Any) -> Any:
+            if not is_path(value):
+                return value
+            path, choice = split_choice(value)
+            return [digest(_files_of(Path(path))), choice]
+
+        described = {name: [content(item) for item in as_list(value)] for name, value in options.items()}
+        return hashlib.sha256(json.dumps([__version__, described], sort_keys=True).encode()).hexdigest()
+
+    def files_used(self, record: Path) -> list[Path]:
+        """Those that the finished run of this `record` read, as far as the cohort shows them without the index."""
+        if not isinstance(self.naming, BidsNaming):
+            return [Path(source) for source in self.options.get("source", [])]
+        sidecar = record.with_name(record.name.replace("_run.json", "_kinpar.json"))
+        names = read_json(sidecar).get("Sources", []) if sidecar.is_file() else []
+        return [file for path in stand_ins_for(self.options) for file in _files_of(Path(path)) if file.name in names]
+
+    def without_paths(self, text: str, folders: Sequence[Path]) -> str:
+        """A cohort's messages end up in logs. A path within one of its `folders` is kept from the participant on."""
+        for folder in folders:
+            text = re.sub(rf"{re.escape(str(folder))}[/\\](?=(dose[/\\])?sub-)", "", text)
+        cohort = {str(folder): "[a file of the cohort]" for folder in folders}
+        return str(Concealer(cohort | stand_ins_for(self.options))(text))
+
+
+def _files_of(path: Path) -> set[Path]:
+    """A folder's files, or a file with those beside and above it that may be read with it."""
+    endings = {"pet.json", "dseg.tsv", f"{stem(path).rpartition('_')[2]}.json"}
+    files = [*path.rglob("*")] if path.is_dir() else [path, *(f for e in endings for f in inherited(path, e))]
+    files += [path.with_name(stem(path) + ending) for ending in (".json", ".tsv", ".sif", ".hdr", ".img", ".mat")]
+    return {file for file in files if file.is_file()}
 
 
 class BidsNaming(Naming):
@@ -77,7 +103,7 @@ class BidsNaming(Naming):
 
     def __init__(self, source: str, model: str, segmentation: str | None, reference: Any, injection: float) -> None:
         """`reference` is as the user gave it, and `injection` is in seconds from the scan's TimeZero."""
-        self.reference, self.injection = reference and Path(str(reference)).name, injection
+        self.reference, self.injection, self.subject = reference, injection, source.partition("_")[0]
         self.model, self.prefix = model, f"{source}_model-{model}"
         self.table_prefix = f"{source}_seg-{segmentation}_model-{model}" if segmentation else self.prefix
         self.record = f"{self.table_prefix}_run.json"
@@ -99,18 +125,26 @@ class BidsNaming(Naming):
         write_rows(path, rows)
         return write_json(path.with_suffix(".json"), sidecar)
 
-    def sidecar(self, record: Record) -> dict[str, Any]:
+    def sidecar(self, record: Record, inputs: Sequence[tuple[str, list[Path]]]) -> dict[str, Any]:
+        """Only files that BIDS names after the participant are named. `run.json` has the checksums of all."""
+        names = [file.name for _, files in inputs for file in files]
+        reference = str(record.options.get("reference", ""))
         sidecar = {
             "Description": " ".join(record.methods),
-            "Sources": [file.name for file in record.input_files],
+            "Sources": [name for name in names if name.startswith(f"{self.subject}_") or name == "pet.json"],
             "ModelName": self.model,
-            "BloodType": "arterial" if any(role == "blood" for role, _ in record.inputs) else None,
-            "ReferenceRegion": record.options.get("reference") and self.reference,
+            "BloodType": "arterial" if any(role == "blood" for role, _ in inputs) else None,
+            "ReferenceRegion": self._region(reference, record) if is_key(reference) else reference,
             "AdditionalModelDetails": {k: v["value"] for k, v in record.settings.items() if v["origin"] == "estimated"},
             "SoftwareName": "tracermap",
             "SoftwareVersion": __version__,
         }
-        return {key: record.redact(value) for key, value in sidecar.items() if value}
+        return {key: value for key, value in sidecar.items() if value}
+
+    def _region(self, key: str, record: Record) -> str:
+        """The name by which a reference's file was found, or the regions that were chosen from it."""
+        name = key.split(":", 2)[2:] or [str(self.reference)] * (not is_path(self.reference))
+        return record.without_patients(name[0]) if name else "given as a file"
 
 
 def _processed_blood(rows: list[Row], injection: float) -> tuple[list[Row], dict[str, Any]]:

@@ -17,8 +17,8 @@ from tracermap.pipelines.options.declaration import flag
 from tracermap.pipelines.options.job import Job, Request, require
 from tracermap.pipelines.pet.options import PET
 from tracermap.pipelines.results.base import Result
-from tracermap.pipelines.results.publish import RECORD, Destination, files_under
-from tracermap.pipelines.results.record import Record, write_json
+from tracermap.pipelines.results.publish import RECORD, Destination
+from tracermap.pipelines.results.record import Record
 from tracermap.pipelines.results.text import text_table
 from tracermap.pipelines.tia.options import TIA
 
@@ -71,7 +71,7 @@ def _simulate(data: Path, head: phantoms.Phantom, torso: phantoms.Phantom, recor
             data / f"spect/scan{scan + 1}", torso, [scan], "Lu-177", phantoms.INJECTED_MBQ, corrected=False
         )
     exports.save_regions(data / "spect/regions.nii.gz", torso)
-    write_json(data / RECORD, record.content([], files_under(data)))
+    record.write(data / RECORD)
 
 
 def _run_job(

@@ -3,7 +3,6 @@
 import os
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 
@@ -23,6 +22,7 @@ from tracermap.pipelines.dose.effect import Effect
 from tracermap.pipelines.dose.later_cycles import carried
 from tracermap.pipelines.dose.limits import by_region
 from tracermap.pipelines.dose.options import DoseOptions
+from tracermap.pipelines.dose.origins import SourceFiles
 from tracermap.pipelines.dose.regional import tabulate
 from tracermap.pipelines.dose.slabs import computed, slabs_of
 from tracermap.pipelines.dose.tissue import tissue_density, with_chosen_cts
@@ -31,7 +31,7 @@ from tracermap.pipelines.options.groups import Source
 from tracermap.pipelines.results.dose import BED, DOSE, DoseResult
 from tracermap.pipelines.results.maps import Map, Preview, Shades
 from tracermap.pipelines.results.record import Record
-from tracermap.pipelines.results.tia import TIA, SourceFiles, TiaImageDetails
+from tracermap.pipelines.results.tia import TIA, TiaImageDetails
 from tracermap.pipelines.running import delivery_for
 
 
@@ -41,10 +41,11 @@ def from_maps(
     maps = [cycle.maps for cycle in cycles if cycle.maps]
     contours, grid, image = options.contours, maps[0].grid, _details(cycles[0], maps[0])
     check_options(method, options.deposition, record)
-    first_scan = _first_scan(image, options.like, record) if options.products.dicom_out else None
+    earlier = SourceFiles.of(cycles[0])
+    first_scan = _first_scan(image, earlier, options.like, record) if options.products.dicom_out else None
     delivery = delivery_for(options.products, first_scan, engine)
     effect = Effect.of(options.repair, record, has_rates=all(each.beyond_last_scan for each in maps))
-    regions = _regions(image, contours.regions, contours.regions_on, record)
+    regions = _regions(image, earlier, contours.regions, contours.regions_on, record)
     mask = read_fitting_mask(contours.mask, contours.regions_on, image.scans, record)
     by_region(options.limit, [region.name for region in regions] or ["mask"], "--limit")
     depositions = [
@@ -99,7 +100,7 @@ def _details(cycle: Cycle, maps: Maps) -> TiaImageDetails:
     """A bare map is its own first scan."""
     if cycle.result and cycle.result.image:
         return cycle.result.image
-    return TiaImageDetails(cycle.injected_mbq or 0, maps.scans, maps.view, [], False, SourceFiles([cycle.source]))
+    return TiaImageDetails(cycle.injected_mbq or 0, maps.scans, maps.view, [], False)
 
 
 def _on_one_grid(
@@ -137,12 +138,14 @@ def _has_row(region: Region, image: TiaImageDetails, cycle: Cycle) -> bool:
     )
 
 
-def _regions(image: TiaImageDetails, given: Source, drawn_on: int | None, record: Record) -> list[Region]:
+def _regions(
+    image: TiaImageDetails, earlier: SourceFiles, given: Source, drawn_on: int | None, record: Record
+) -> list[Region]:
     """Without regions of its own, dose takes those of tia."""
-    earlier = image.sources
     if given is not None:
-        is_same_file = isinstance(given, str) and str(Path(given).absolute()) == earlier.regions
-        return read_regions(given, drawn_on or (earlier.regions_on if is_same_file else None), image.scans, record)
+        if drawn_on is None and earlier.regions_on and earlier.has_regions(given):
+            drawn_on = earlier.regions_on
+        return read_regions(given, drawn_on, image.scans, record)
     if image.regions and drawn_on is not None:
         raise InputError(
             "--regions-on", "the regions of tia are already in place. Give --regions too, or leave it out."
@@ -156,8 +159,8 @@ def _regions(image: TiaImageDetails, given: Source, drawn_on: int | None, record
     return []
 
 
-def _first_scan(image: TiaImageDetails, like: Source, record: Record) -> Series:
-    paths, series = (image.sources.scans, image.sources.series) if like is None else ([like], None)
+def _first_scan(image: TiaImageDetails, earlier: SourceFiles, like: Source, record: Record) -> Series:
+    paths, series = (earlier.scans, earlier.series) if like is None else ([like], None)
     scans = [scan for path in paths if os.path.exists(path) for scan in load_scans(path, series)]
     matching = [scan for scan in scans if scan.grid.matches(image.view.grid)]
     if not matching:

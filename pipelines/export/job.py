@@ -1,6 +1,5 @@
 """`convert` and `tacs`: an image as NIfTI or as regional curves, with a sidecar that reads back the same."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -10,10 +9,9 @@ import numpy as np
 from tracermap.imaging.errors import InputError
 from tracermap.imaging.formats import nifti
 from tracermap.imaging.grid import Array
-from tracermap.imaging.masks import read_mask
 from tracermap.imaging.regions import Region
 from tracermap.imaging.series import SUV, Series
-from tracermap.imaging.sidecar import Sidecar, stem
+from tracermap.imaging.sidecar import Sidecar
 from tracermap.imaging.tables.write import Row, write_rows
 from tracermap.imaging.timeline import Decay
 from tracermap.imaging.voxels import Voxels, scaled, staged
@@ -22,11 +20,11 @@ from tracermap.pipelines.engine.masking import masked
 from tracermap.pipelines.engine.placement import Tissue
 from tracermap.pipelines.engine.scheduler import Engine
 from tracermap.pipelines.export.options import ConvertOptions, TacsOptions
+from tracermap.pipelines.export.pairs import publish_pair
 from tracermap.pipelines.export.sidecars import sidecar_of
 from tracermap.pipelines.options.job import Request, require
-from tracermap.pipelines.results.publish import Destination
-from tracermap.pipelines.results.record import write_json
-from tracermap.pipelines.sources import open_study
+from tracermap.pipelines.results.record import Record
+from tracermap.pipelines.sources import open_mask, open_study
 
 _DYNAMIC_FRAMES = 8
 
@@ -39,7 +37,7 @@ class Exported:
     table: list[Row] | None = None
 
     def summary(self) -> str:
-        return f"Wrote {self.path}: {len(self.sidecar['FrameDuration'])} frame(s) in {self.sidecar['Units']}"
+        return f"Wrote {len(self.sidecar['FrameDuration'])} frame(s) in {self.sidecar['Units']}"
 
 
 def convert(request: Request[ConvertOptions]) -> Exported:
@@ -56,8 +54,8 @@ def convert(request: Request[ConvertOptions]) -> Exported:
                 target, series.grid, voxels, nifti.display_window(voxels.read_frame(voxels.shape[0] - 1, middle))
             )
 
-        _publish(path, options.writing.overwrite, write, sidecar, series.files)
-    return Exported(options.out, sidecar, [*series.facts.warnings])
+        warnings = publish_pair(path, options.writing.overwrite, write, sidecar, series.files)
+    return Exported(options.out, sidecar, [*series.facts.warnings, *warnings])
 
 
 def to_nibabel(options: ConvertOptions) -> Any:
@@ -80,7 +78,8 @@ def tacs(request: Request[TacsOptions]) -> Exported:
         series = _in_units(series, options.suv or (series.units == SUV and timeline.injection is None))
         if timeline.decay is Decay.NONE and series.units != SUV:
             series = replace(series, voxels=series.corrected(), timeline=replace(timeline, decay=Decay.INJECTION))
-        mask = read_mask(require(options.regions, "--regions"), series.grid)
+        record = Record(request.job, patients={series.patient})
+        mask = open_mask(record, "regions", require(options.regions, "--regions"), series.grid)
         voxels = engine.stage(series.voxels)
         _tissue(series, voxels, engine).require_under(mask.regions, "--regions")
         sums, counts = region_sums(voxels, mask.regions)
@@ -88,12 +87,12 @@ def tacs(request: Request[TacsOptions]) -> Exported:
     with np.errstate(all="ignore"):
         table = _curve_rows(series, mask.regions, sums / counts, zero)
     sidecar = sidecar_of(series, zero)
-    warnings = [*series.facts.warnings, *mask.warnings]
+    warnings = [*series.facts.warnings, *record.warnings]
     if timeline.injection is None:
         sidecar["InjectionStart"] = None
         warnings.append("The injection time is unknown, so times count from the start of the scan. See --injected-at.")
     if path is not None:
-        _publish(
+        warnings += publish_pair(
             path,
             options.writing.overwrite,
             lambda target: write_rows(target, table),
@@ -114,7 +113,7 @@ def _tissue(series: Series, voxels: Voxels, engine: Engine) -> Tissue:
 def _curve_rows(series: Series, regions: list[Region], means: Array, zero: float) -> list[Row]:
     """A region has the mean times of its slices. Regions whose times differ get rows of their own."""
     start, duration = series.timeline.frames()
-    limits, names = np.array([start, start + duration]) - zero, [series.patient.redact(r.name) for r in regions]
+    limits, names = np.array([start, start + duration]) - zero, [region.name for region in regions]
     rows: dict[tuple[float, float], Row] = {}
     for region, name, curve in zip(regions, names, means.T.tolist(), strict=True):
         if not region.size:
@@ -140,14 +139,3 @@ def _file(out: str, endings: tuple[str, ...]) -> Path:
             out, f"the output must be a file whose name ends in {' or '.join(endings)}. Choose such a name."
         )
     return Path(out)
-
-
-def _publish(path: Path, overwrite: bool, write: Callable[[Path], None], sidecar: Sidecar, inputs: list[Path]) -> None:
-    names = [f"{stem(path)}.json", path.name]
-
-    def write_both(folder: Path) -> None:
-        write_json(folder / names[0], sidecar)
-        write(folder / path.name)
-
-    with Destination(path.parent, overwrite, path.name, names) as destination:
-        destination.publish(write_both, inputs)

@@ -1,6 +1,5 @@
 """The sidecar that `convert` and `tacs` write: all that BIDS requires and the source holds."""
 
-import re
 from typing import Any
 
 from tracermap.imaging.series import SUV, Patient, Series
@@ -42,16 +41,4 @@ def sidecar_of(series: Series, zero: float | None = None) -> Sidecar:
 
 def _is_fit(value: Any, patient: Patient) -> bool:
     """Operators type some of these. Text with any part of the patient's name or ID in it is left out whole."""
-    words = _words(str(value))
-    secrets = [*_words(patient.name), *("".join(_words(each)) for each in (patient.identifier, patient.birth_date))]
-    # A short secret occurs by chance within other words, so it counts only as a word of its own.
-    found = (
-        each in "".join(words) if len(each) > 4 and each.strip("0") else each in words
-        for each in secrets
-        if len(each) > 2
-    )
-    return value not in (None, "") and not any(found)
-
-
-def _words(text: str) -> list[str]:
-    return re.findall(r"[^\W\d_]+|\d+", text.casefold())
+    return value not in (None, "") and patient.redact(str(value)) == str(value)

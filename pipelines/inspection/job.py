@@ -1,7 +1,9 @@
 """`inspect`: what was found, and where each fact came from."""
 
 import json
+import sys
 from dataclasses import dataclass, field
+from itertools import zip_longest
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -31,13 +33,15 @@ class Inspection:
     as_json: bool
     warnings: list[str] = field(default_factory=list)
     tables: list[dict[str, Any]] = field(default_factory=list)
+    files: list[str] = field(default_factory=list)
+    """Those of the series that are not DICOM. A screen shows their names, and a log or a pipe only their numbers."""
 
     def summary(self) -> str:
         if self.as_json:
             return json.dumps({"series": self.series, "tables": self.tables}, indent=2)
         lines = [line for table in self.tables for line in account_lines(table, _MOST_HEADINGS)]
-        for found in self.series:
-            lines.append(f"Series {found['title']}")
+        for found, file in zip_longest(self.series, self.files * sys.stdout.isatty()):
+            lines.append(f"Series {found['title']}" + (f" ({Path(file).name})" if file else ""))
             if "shape" in found:
                 shape, size = (" x ".join(f"{n:g}" for n in found[key]) for key in ("shape", "voxel_mm"))
                 lines.append(f"  {found['kind']}: {shape} voxels of {size} mm, {found['frames']} frame(s)")
@@ -61,8 +65,9 @@ def run(request: Request[InspectOptions]) -> Inspection:
     if options.date_order:
         record.ignore("date_order", "The input is not a table")
     entries, images = find(path)
-    described = [{"title": Path(image.source).name, **_describe(image)} for image in images]
-    return Inspection(described + [_describe_entry(entry) for entry in entries], options.json, record.warnings)
+    described = [{"title": str(number), **_describe(image)} for number, image in enumerate(images, start=1)]
+    described = Record.of(request).redact(described + [_describe_entry(entry) for entry in entries])
+    return Inspection(described, options.json, record.warnings, files=[image.source for image in images])
 
 
 def _describe_entry(entry: "Entry") -> dict[str, Any]:
@@ -70,7 +75,7 @@ def _describe_entry(entry: "Entry") -> dict[str, Any]:
     try:
         return found | (_describe(entry.read()) if entry.modality in ("PT", "NM", "CT") else {})
     except InputError as error:
-        return found | {"problems": [entry.patient.redact(str(error))]}
+        return found | {"problems": [str(error)]}
 
 
 def _describe(series: Series) -> dict[str, Any]:

@@ -171,7 +171,7 @@ def load(source: Any, **reading: Any) -> Any:
         from tracermap.pipelines.report.render import render_result
         from tracermap.pipelines.results.loading import load_result
 
-        return load_result(source, render_result)
+        return load_result(source, render_result, whole=True)
     from tracermap.pipelines.export.job import to_nibabel
 
     return to_nibabel(JOBS["convert"].parse({"source": source, **reading}).options)

@@ -2,6 +2,7 @@
 
 import difflib
 import os
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from datetime import datetime, time
@@ -13,8 +14,9 @@ from typing import Any, Generic
 from tracermap.imaging.errors import InputError
 from tracermap.kinetics.core.registry import Registry
 from tracermap.pipelines.options.declaration import Option, Options, assembled, declared, flag
+from tracermap.pipelines.options.index import PREFIX, is_key, resolved
 from tracermap.pipelines.options.methods import Method, as_option, load_model
-from tracermap.pipelines.options.settings import IN_MEMORY, anchored, read_settings
+from tracermap.pipelines.options.settings import IN_MEMORY, anchored, as_list, read_settings
 
 
 @dataclass(frozen=True)
@@ -85,19 +87,33 @@ class Job(Generic[Options]):
         return self.execute(self.parse(given))
 
     def execute(self, request: Request[Options]) -> Any:
-        return resolve_name(self.runner)(request)
+        try:
+            return resolve_name(self.runner)(request)
+        except InputError as error:
+            source, problem = (self._as_typed(text, request.given) for text in (error.source, error.problem))
+            raise InputError(source, problem).with_traceback(error.__traceback__) from error.__cause__
+
+    def _as_typed(self, text: str, given: Mapping[str, Any]) -> str:
+        """A refusal names a file as the user did."""
+        for name in given.keys() & self.options.keys():
+            for typed in as_list(given[name]):
+                if (full := _located(name, self.options[name], typed)) is not typed:
+                    is_file = os.path.exists(full)
+                    text = text.replace(full, typed) if is_file else text.replace(_file_of(full), _file_of(typed))
+        return text
 
     def parse(self, given: Mapping[str, Any]) -> Request[Options]:
         given = {name: _plain(value) for name, value in given.items() if value is not None}
         config = given.get("config") if "config" in self.options else None
-        stored = {} if config is None else self._stored(Path(config))
+        stored = {} if config is None else self._stored(Path(config), given)
         written = stored | given
         sources = {name: flag(name) if name in given else f"{config}: {name}" for name in written}
         model = self._model(written, sources)
         options = self.own_options | self._options_of(model)
         self._refuse_unknown(written.keys() - options.keys(), sources)
         values = {
-            name: _parsed(each, written.get(name), sources.get(name, flag(name))) for name, each in options.items()
+            name: _parsed(each, _located(name, each, written.get(name)), sources.get(name, flag(name)))
+            for name, each in options.items()
         }
         if self.models and model:
             values["method"] = self._method(model, values, options)
@@ -116,11 +132,24 @@ class Job(Generic[Options]):
         paths = {name for name, each in self.options.items() if each.is_path}
         return {name: anchored(name, value, folder) if name in paths else value for name, value in values.items()}
 
-    def _stored(self, path: Path) -> dict[str, Any]:
+    def _stored(self, path: Path, given: Mapping[str, Any]) -> dict[str, Any]:
         content = read_settings(path, self.name)
         if misplaced := content.keys() & {"config", "affine"}:
             raise InputError(path, f"{min(misplaced)!r} is not an option of a settings file. Remove it.")
-        return self.anchored({name: _plain(value) for name, value in content.items()}, path.parent)
+        values = {name: resolved(_plain(value)) for name, value in content.items() if name not in given}
+        if lacking := [self._asked_for(name, value) for name, value in values.items() if _is_lacking(value)]:
+            raise InputError(
+                path,
+                "it holds no paths, and this account has no record of them: the run was made elsewhere, or on data in "
+                f"memory. Give these again: {' '.join(lacking)}.",
+            )
+        return self.anchored(values, path.parent)
+
+    def _asked_for(self, name: str, value: Any) -> str:
+        """Such as `--regions MASK:liver`, once for each value."""
+        placeholder = self.options[name].placeholder if name in self.options else "VALUE"
+        words = (re.sub(rf"^{PREFIX}\w+|^{re.escape(IN_MEMORY)}$", placeholder, str(item)) for item in as_list(value))
+        return " ".join(f"{flag(name)} {word}" for word in words)
 
     def _model(self, written: Mapping[str, Any], sources: Mapping[str, str]) -> Any:
         if self.models is None:
@@ -166,15 +195,30 @@ def _plain(value: Any) -> Any:
     return str(value) if isinstance(value, datetime | time) else value
 
 
+def _is_lacking(value: Any) -> bool:
+    return any(is_key(item) or item == IN_MEMORY for item in as_list(value))
+
+
+def _located(name: str, option: Option, value: Any) -> Any:
+    """A job gets each input as an absolute path, which can be told from any word and so be kept out of its outputs."""
+    if isinstance(value, list):
+        return [_located(name, option, item) for item in value]
+    if not (option.is_path and option.affects_numbers and isinstance(value, str) and value):
+        return value
+    full = anchored(name, value, Path())
+    return full if os.path.exists(full) or os.path.exists(_file_of(full)) else value
+
+
+def _file_of(mask: str) -> str:
+    """Without the choice of regions that follows it."""
+    return mask.rpartition(":")[0]
+
+
 def _parsed(option: Option, value: Any, source: str) -> Any:
     value = option.default if value is None else value
     if option.repeatable:
-        return tuple(option.parse(item, source) for item in _as_list(value))
+        return tuple(option.parse(item, source) for item in as_list(value))
     return None if value is None else option.parse(value, source)
-
-
-def _as_list(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else [] if value is None else [value]
 
 
 def _recorded(name: str, option: Option, value: Any) -> Any:
@@ -183,10 +227,10 @@ def _recorded(name: str, option: Option, value: Any) -> Any:
     def single(item: Any) -> Any:
         if not isinstance(item, str | int | float):
             return IN_MEMORY
-        if option.is_path:
+        if option.is_path or name == "config":
             return anchored(name, str(item), Path())
         return item.lower() if isinstance(item, str) and (name == "method" or "|" in option.placeholder) else item
 
     if option.repeatable:
-        return [single(item) for item in _as_list(value)]
+        return [single(item) for item in as_list(value)]
     return ",".join(value) if isinstance(value, list) and all(isinstance(v, str) for v in value) else single(value)

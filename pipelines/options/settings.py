@@ -1,14 +1,15 @@
 """Settings files: those that users write, and the one that repeats a run."""
 
 import os
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from tracermap.imaging.errors import InputError
 from tracermap.imaging.text import read_text
 
-FORMAT = 1
+FORMAT = 2
+"""Format 1 is the same, but for its keys: it has the paths themselves."""
 IN_MEMORY = "(in memory)"
 _COMMANDS = ("demo", "inspect", "convert", "tacs", "pet", "tia", "train", "dose", "bids")
 _LARGEST_BYTES = 10**6
@@ -29,8 +30,8 @@ def read_settings(path: Path, job: str) -> dict[str, Any]:
     """Options stand at the top, or in a table named after the job."""
     content = _with_plain_keys(read_toml(path))
     written_by_a_run = content.keys() >= {"format", "command", "dicom_out", "no_report"}
-    if str(content.pop("format", FORMAT)) != str(FORMAT):
-        raise InputError(path, f"its format is not {FORMAT}, which this release reads. Update tracermap.")
+    if str(content.pop("format", FORMAT)) not in ("1", str(FORMAT)):
+        raise InputError(path, f"its format is not 1 or {FORMAT}, which this release reads. Update tracermap.")
     if (written_for := str(content.pop("command", job))) != job and {job, written_for} != {"bids", "pet"}:
         raise InputError(path, f"it holds settings for tracermap {written_for}, not {job}. Use that command.")
     if written_by_a_run and job == "dose" and not content.keys() & {"method", "kernel"}:
@@ -43,13 +44,19 @@ def _with_plain_keys(table: Mapping[str, Any]) -> dict[str, Any]:
     return {key.lower().lstrip("-").replace("-", "_"): value for key, value in table.items()}
 
 
-def settings_text(job: str, options: Mapping[str, Any], left_out: Collection[str]) -> str:
+def settings_text(job: str, options: Mapping[str, Any]) -> str:
     import tomli_w
 
-    heading = f"# Repeat this run with: tracermap {job} --config settings.toml -o OUT\n"
-    reminders = "".join(f"# Give {name} again: it is not stored.\n" for name in left_out)
-    kept = {name: value for name, value in options.items() if name not in left_out}
-    return heading + reminders + tomli_w.dumps({"format": FORMAT, "command": job, **kept})
+    heading = (
+        f"# Repeat this run with: tracermap {job} --config settings.toml -o OUT\n"
+        "# Keys stand for paths. Only the account that made the run can resolve them; another is asked for the paths.\n"
+    )
+    kept = {name: value for name, value in options.items() if name != "affine"}
+    return heading + tomli_w.dumps({"format": FORMAT, "command": job, **kept})
+
+
+def as_list(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [] if value is None else [value]
 
 
 def anchored(name: str, value: Any, folder: Path) -> Any:

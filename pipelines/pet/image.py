@@ -117,7 +117,7 @@ def _reference_region(source: Source, regions: list[Region], grid: Grid, record:
     if isinstance(source, str) and not os.path.exists(split_choice(source)[0]):
         if not regions or Path(source).suffix.lower() in _MASK_ENDINGS:
             raise InputError(source, "there is no such file. Give --reference a mask, or a name or label in --regions.")
-        chosen = choose(regions, source, "--regions")
+        chosen = choose(regions, record.without_patients(source), "--regions")
     else:
         chosen = open_mask(record, "reference", source, grid).regions
         if len(chosen) > 1 and not split_choice(source)[1]:

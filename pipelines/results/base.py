@@ -1,6 +1,7 @@
 """What the results of all jobs have in common, and how they are written."""
 
 import os
+import warnings
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, fields, replace
@@ -11,7 +12,6 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from tracermap.imaging.formats import nifti
-from tracermap.imaging.regions import Region
 from tracermap.imaging.series import Series
 from tracermap.imaging.tables.account import account_lines
 from tracermap.imaging.tables.write import Row, columns_of, write_rows
@@ -20,7 +20,7 @@ from tracermap.kinetics.core.status import Status
 from tracermap.pipelines.results import details
 from tracermap.pipelines.results.maps import STATUS, Map
 from tracermap.pipelines.results.naming import Naming
-from tracermap.pipelines.results.publish import Destination, files_under
+from tracermap.pipelines.results.publish import Destination
 from tracermap.pipelines.results.record import Record, write_json
 from tracermap.pipelines.results.statuses import StatusCounts
 from tracermap.pipelines.results.text import text_table
@@ -98,17 +98,18 @@ class Result:
         str
             The table's first rows and main columns.
         """
-        rows = self.record.redact(self.table[:_SHOWN_ROWS])
+        redact = self.record.redact
+        rows = redact(self.table[:_SHOWN_ROWS])
         columns = columns_of(rows)
         names = [name for name in columns if not name.startswith("status")][:7]
-        accounts = self.record.redact(self.record.results.get("tables", []))
+        accounts = redact(self.record.results.get("tables", []))
         lines = [line for account in accounts for line in account_lines(account)]
-        lines += self.record.results.get("chosen", [])
-        lines += [*self.headline, text_table(rows, [*names, *{"status_text"} & {*columns}])]
+        lines += redact([*self.record.results.get("chosen", []), *self.headline])
+        lines.append(text_table(rows, [*names, *{"status_text"} & {*columns}]))
         if len(self.table) > _SHOWN_ROWS:
             lines.append(f"... and {len(self.table) - _SHOWN_ROWS} more rows")
         if self.saved_to:
-            lines.append(f"Wrote {self.record.redact(self.saved_to)}")
+            lines.append("Wrote the output folder.")
         return "\n".join(lines)
 
     def save(self, out: str | os.PathLike[str], *, overwrite: bool = False) -> None:
@@ -123,43 +124,43 @@ class Result:
         """
         with Destination(out, overwrite) as destination:
             publish(self, destination, Naming())
+        for warning in destination.warnings:
+            warnings.warn(warning, stacklevel=2)
 
-    def _anonymous(self) -> Self:
-        """A copy whose own fields hold no detail of the patient."""
-        return self
-
-    def _anonymous_regions(self, regions: list[Region]) -> list[Region]:
-        return [replace(region, name=self.record.redact(region.name)) for region in regions]
+    def _shareable(self) -> Self:
+        """The copy that every file is made from, so that no writer and no report can show a path."""
+        own = {name: getattr(self, name) for name in ("table", "tables", *self.detail_types())}
+        return replace(self, record=self.record.shareable(), saved_to=None, **self.record.redact(own))
 
     def _write(self, folder: Path, naming: Naming) -> None:
-        record, delivery, shared = self.record, self.delivery, naming.sidecar(self.record)
+        result, delivery = self._shareable(), self.delivery
+        record, shared = result.record, naming.sidecar(result.record, self.record.inputs)
         with ThreadPoolExecutor(delivery.workers) as pool:  # hashing and compression both run outside the GIL
-            checksums = pool.submit(record.checksums)
+            checksums = pool.submit(self.record.checksums)
             writes = [
                 pool.submit(_write_map, folder / naming.name(f"{name}.nii.gz"), layer, shared)
                 for name, layer in self.layers.items()
             ]
             if delivery.workers == 1:
                 pool.shutdown()
-            write_rows(table := folder / naming.name("regions.tsv"), naming.table(record.redact(self.table)))
+            write_rows(table := folder / naming.name("regions.tsv"), naming.table(result.table))
             if shared:
                 write_json(table.with_suffix(".json"), shared)
-            for name, rows in self.tables.items():
-                naming.write_table(folder, name, record.redact(rows))
+            for name, rows in result.tables.items():
+                naming.write_table(folder, name, rows)
             (folder / naming.name("settings.toml")).write_text(record.settings_text(), "utf-8")
             with np.errstate(all="ignore"):
-                anonymous = self._anonymous()
-                values = {name: getattr(anonymous, name) for name in self.detail_types()}
+                values = {name: getattr(result, name) for name in self.detail_types()}
                 details.write_details(folder / naming.name(details.NAME), values)
                 if delivery.report is not None:
-                    (folder / naming.name("report.html")).write_text(delivery.report(self), "utf-8")
+                    (folder / naming.name("report.html")).write_text(delivery.report(result), "utf-8")
             if delivery.dicom_source is not None:
                 from tracermap.pipelines.results.dicom import write_dicom
 
                 write_dicom(folder / naming.name("dicom"), self.layers, delivery.dicom_source)
             for write in writes:
                 write.result()
-            write_json(folder / naming.record, record.content(checksums.result(), files_under(folder)))
+            record.write(folder / naming.record, checksums.result())
 
 
 def publish(result: Result, destination: Destination, naming: Naming) -> None:

@@ -1,7 +1,7 @@
 """What `dose` returns."""
 
-from dataclasses import dataclass, field, replace
-from typing import ClassVar, Self
+from dataclasses import dataclass, field
+from typing import ClassVar
 
 from tracermap.imaging.regions import Region
 from tracermap.kinetics.core.contract import Quantity
@@ -57,7 +57,4 @@ class DoseResult(Result):
             if limited := [(row[column], row["region"]) for row in self.table if row.get(column, 0) > 0]:
                 gbq, region = min(limited)
                 lines.append(f"The greatest activity within the limits{basis} is {gbq:.3g} GBq, set by {region}.")
-        return list(self.record.redact(lines))
-
-    def _anonymous(self) -> Self:
-        return replace(self, regions=self._anonymous_regions(self.regions))
+        return lines

@@ -15,7 +15,7 @@ from tracermap.kinetics.core.contract import Quantity, Setting
 from tracermap.pipelines.results.maps import Map, View
 from tracermap.pipelines.results.pet import PetImageDetails
 from tracermap.pipelines.results.record import Record
-from tracermap.pipelines.results.tia import PlacedScan, SourceFiles, TiaImageDetails
+from tracermap.pipelines.results.tia import PlacedScan, TiaImageDetails
 
 
 class _Placement(msgspec.Struct):
@@ -78,7 +78,4 @@ def _tia_image(results: _Results, settings: Mapping[str, Any], view: View, path:
         )
         for place, scan in zip(results.placements, results.scans, strict=True)
     ]
-    stated = {"scans": settings.get("source", []), **{k: settings.get(k) for k in ("series", "regions", "regions_on")}}
-    with reading(path, "a record of a run", msgspec.ValidationError):
-        sources = msgspec.convert(stated, SourceFiles)
-    return TiaImageDetails(results.injected_mbq, scans, view, [], "mask" in settings, sources)
+    return TiaImageDetails(results.injected_mbq, scans, view, [], "mask" in settings)

@@ -1,5 +1,6 @@
 """What a result's files are called."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +24,6 @@ class Naming:
         """One of a result's further tables."""
         write_rows(folder / self.name(f"{name}.tsv"), rows)
 
-    def sidecar(self, record: Record) -> dict[str, Any]:
-        """What the sidecars of all maps and of the table share."""
+    def sidecar(self, record: Record, inputs: Sequence[tuple[str, list[Path]]]) -> dict[str, Any]:
+        """What the sidecars of all maps and of the table share. `inputs` are the files read, by their role."""
         return {}

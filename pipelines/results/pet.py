@@ -1,7 +1,7 @@
 """What `pet` returns."""
 
-from dataclasses import dataclass, field, replace
-from typing import ClassVar, Self
+from dataclasses import dataclass, field
+from typing import ClassVar
 
 from tracermap.imaging.grid import Array
 from tracermap.imaging.regions import Region
@@ -101,7 +101,3 @@ class PetResult(Result):
     in_becquerel: bool = True
     logan: LoganPlot | None = None
     image: PetImageDetails | None = None
-
-    def _anonymous(self) -> Self:
-        image = self.image and replace(self.image, regions=self._anonymous_regions(self.image.regions))
-        return replace(self, image=image)

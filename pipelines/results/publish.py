@@ -2,7 +2,8 @@
 
 Files are written to a hidden, locked staging folder. A new output folder is then one rename away. In an existing one,
 the record of a run (`run.json`) is the first file to go and the last to come, and the earlier files are kept aside
-until the new ones are all in place, so that the next run can undo a swap that was cut short.
+until the new ones are all in place, so that the next run can undo a swap that was cut short. An earlier file that the
+user has edited is kept under another name.
 """
 
 import json
@@ -10,6 +11,8 @@ import os
 import shutil
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from itertools import count
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, Self
@@ -19,13 +22,24 @@ from tracermap.imaging.errors import InputError
 RECORD = "run.json"
 
 
+@dataclass(frozen=True)
+class LooseFiles:
+    """Output that lies among the user's own files."""
+
+    names: Sequence[str]
+    is_ours: Callable[[Path], bool]
+    """Whether tracermap wrote the file that is there, as an earlier form of this output."""
+    is_edited: Callable[[Path], bool] = lambda _: False
+
+
 class Destination:
     """Entering claims the folder, so that a second run or an earlier result is refused before any work is done."""
 
-    def __init__(self, folder: Any, overwrite: bool, record: str = RECORD, names: Sequence[str] | None = None) -> None:
-        """With `names`, the output is those files, which `record` is the last of, and there is no list of them."""
+    def __init__(self, folder: Any, overwrite: bool, record: str = RECORD, files: LooseFiles | None = None) -> None:
+        """With `files`, the output is those alone. `record` is the last of them, and holds no list of the others."""
         self.label, self.folder = folder, Path(folder).resolve()
-        self.overwrite, self.record, self.names = overwrite, record, names
+        self.overwrite, self.record, self.files = overwrite, record, files
+        self.warnings: list[str] = []
         hidden, parent = ".tracermap-partial", self.folder.parent
         beside = record == RECORD and os.access(parent, os.W_OK) and not os.path.ismount(self.folder)
         self.inside = not beside and (self.folder.exists() or record != RECORD)
@@ -85,14 +99,12 @@ class Destination:
         earlier = self._earlier()
         for name in {*names} - {*earlier}:
             if os.path.lexists(self.folder / name):
-                raise InputError(
-                    self.folder / name,
-                    "it is in the way, and tracermap did not write it. Move it, or choose another folder.",
-                )
+                raise _in_the_way(self.folder / name)
         for clash in {self.folder / name for name in earlier} & {path.resolve() for path in inputs}:
             raise InputError(
                 clash, "it is an input of this run, and would be replaced. Choose another place for the output."
             )
+        names += [self._kept_aside(name) for name in self._edited(earlier)]
         self.old.mkdir()
         (self.stage / "incoming").write_text(json.dumps(names))
         for name in sorted(earlier, key=lambda name: name != self.record):
@@ -106,12 +118,32 @@ class Destination:
 
     def _earlier(self) -> list[str]:
         """The files of the result that this one replaces."""
-        names = self.names if self.names is not None else recorded_outputs(self.folder / self.record)
+        names = self.files.names if self.files else recorded_outputs(self.folder / self.record)
         present = [name for name in names if (self.folder / name).is_file()]
+        for path in (self.folder / name for name in (names if self.files else {self.record} - {*names})):
+            if os.path.lexists(path) and not (self.files and path.is_file() and self.files.is_ours(path)):
+                raise _in_the_way(path)
         if present and not self.overwrite:
-            where = self.label if self.names is None else self.folder / present[0]
+            where = self.folder / present[0] if self.files else self.label
             raise InputError(where, "it holds earlier results. Replace them with --overwrite, or choose another name.")
         return present
+
+    def _edited(self, names: list[str]) -> list[str]:
+        if self.files:
+            return [name for name in names if self.files.is_edited(self.folder / name)]
+        written = json.loads((self.folder / self.record).read_bytes()).get("output_crc32") if names else None
+        if not isinstance(written, dict):  # release 0.1.0 kept none
+            return []
+        return [name for name in names if name in written and checksum(self.folder / name) != written[name]]
+
+    def _kept_aside(self, name: str) -> str:
+        """Its copy comes in with the new files, and is in no run's list of outputs."""
+        free = next(new for n in count(1) if not os.path.lexists(self.folder / (new := f"{name}.edited{n}")))
+        (self.new / free).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy2(self.folder / name, self.new / free)
+        what = "An earlier file" if self.files else name
+        self.warnings.append(f"{what} had been edited, so it was kept with {Path(free).suffix} after its name.")
+        return free
 
     def _undo(self) -> None:
         """Put back what an unfinished swap moved, and clear the staging folder."""
@@ -145,6 +177,21 @@ def files_under(folder: Path) -> list[str]:
     return sorted(path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file())
 
 
+def checksum(path: Path) -> str:
+    """CRC-32, which shows an edit at the speed of reading."""
+    from isal.isal_zlib import crc32
+
+    value = 0
+    with path.open("rb", buffering=0) as file:
+        while piece := file.read(2**20):
+            value = crc32(piece, value)
+    return f"{value:08x}"
+
+
+def output_checksums(folder: Path) -> dict[str, str]:
+    return {name: checksum(folder / name) for name in files_under(folder)}
+
+
 def recorded_outputs(record: Path) -> list[str]:
     """What a run says that it wrote, as far as that lies inside its folder. Nothing, if the record is not ours."""
     try:
@@ -158,6 +205,12 @@ def recorded_outputs(record: Path) -> list[str]:
         ]
     except (OSError, ValueError, KeyError, TypeError, AttributeError, RecursionError):
         return []
+
+
+def _in_the_way(path: Path) -> InputError:
+    return InputError(
+        path, "it is in the way, and tracermap did not write it for this output. Move it, or choose another name."
+    )
 
 
 def _move(source: Path, target: Path) -> None:

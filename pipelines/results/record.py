@@ -1,28 +1,37 @@
 """The log of a run: what it used and noticed, as `run.json` and the settings file that repeats it.
 
 Steps write to it as they go. No number is ever taken from it: what a later job needs is in the typed result.
+In memory it has the inputs' paths. What is written is its `shareable` copy, which has keys in their place.
 """
 
 import hashlib
 import json
 import platform
+import re
 import sys
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from tracermap.imaging.masks import split_choice
 from tracermap.imaging.series import Patient
 from tracermap.imaging.timeline import Timeline
 from tracermap.pipelines.options.declaration import flag
+from tracermap.pipelines.options.index import is_key, key_for
 from tracermap.pipelines.options.job import Request
-from tracermap.pipelines.options.settings import IN_MEMORY, settings_text
+from tracermap.pipelines.options.settings import settings_text
+from tracermap.pipelines.results.concealing import Concealer, is_path, stand_ins_for
+from tracermap.pipelines.results.publish import output_checksums
 from tracermap.version import __version__
 
-FORMAT = 1
+FORMAT = 2
+"""Format 1 has each input's `path` in place of its `key`."""
+_ALWAYS_SHOWN = ("label", "method", "kind")
+_UID = re.compile(r"\b[012](\.\d+){4,}")
 _LIBRARIES = ("numpy", "scipy", "numba", "nibabel", "pydicom", "SimpleITK", "sklearn", "dask", "highdicom")
 
 
@@ -40,6 +49,8 @@ class Record:
     earlier_inputs: list[dict[str, Any]] = field(default_factory=list)
     """For a result that was loaded, its inputs as they were recorded."""
     patients: set[Patient] = field(default_factory=set)
+    states: dict[Path, tuple[int, int] | None] = field(default_factory=dict)
+    """Each input's size and time when it was read."""
     started: datetime = field(default_factory=lambda: datetime.now(UTC).replace(microsecond=0))
     """When the run began. A result that is loaded and saved again keeps it."""
 
@@ -84,6 +95,7 @@ class Record:
         """The many files of a DICOM series count as one input."""
         groups = [[file] for file in files] if len(files) <= 6 else [list(files)]
         self.inputs += [(role, group) for group in groups if all(group != known for _, known in self.inputs)]
+        self.states |= {file: _state(file) for file in files if file not in self.states}
 
     def add_facts(self, timeline: Timeline, prefix: str = "", **more: Any) -> None:
         """What was read from a file or given in its place, with both where they differ."""
@@ -119,54 +131,96 @@ class Record:
     def input_files(self) -> list[Path]:
         return [file for _, files in self.inputs for file in files]
 
-    def redact(self, value: Any) -> Any:
-        if not self.patients - {Patient()}:
-            return value
-        if isinstance(value, str):
-            for patient in self.patients:
-                value = patient.redact(value)
-            return value
-        if isinstance(value, dict):
-            return {self.redact(key): self.redact(item) for key, item in value.items()}
-        return [self.redact(item) for item in value] if isinstance(value, list | tuple) else value
+    def without_patients(self, text: str) -> str:
+        """For free text from a header, and for what the user types to choose among it."""
+        for patient in self.patients:
+            text = patient.redact(text)
+        return text
 
-    def checksums(self) -> list[dict[str, Any]]:
+    @property
+    def redact(self) -> Concealer:
+        """A function that takes the paths out of any value."""
+        inputs = [(each["role"], each["path"]) for each in self._listed_inputs() if "path" in each]
+        given = stand_ins_for({name: each.get("value") for name, each in self.settings.items()})
+        return Concealer({path: f"[a file of the {role}]" for role, path in inputs} | given)
+
+    def shareable(self) -> "Record":
+        """A copy for the outputs. It enters each path in the user's index, and holds only the key."""
+        settings = {
+            name: each | {"value": self._keyed(name, each.get("value"))} for name, each in self.settings.items()
+        }
+        options = {name: self._keyed(name, value) for name, value in self.options.items()}
+        copy = replace(self, options=options, settings=settings, inputs=[], earlier_inputs=[], states={})
+        shareable: Record = self.redact(copy)
+        return shareable
+
+    def _keyed(self, name: str, value: Any) -> Any:
+        if isinstance(value, list):
+            return [self._keyed(name, item) for item in value]
+        if not isinstance(value, str) or name in _ALWAYS_SHOWN or is_key(value):
+            return value
+        if is_path(value):
+            path, choice = split_choice(value)
+            is_telling = choice is None or self.without_patients(choice) != choice
+            return key_for(value) if is_telling else f"{key_for(str(path))}:{choice}"
+        # A UID leads back to the patient, and so may the name of a region or a sheet that the user chose.
+        is_telling = name in self.options and (bool(_UID.search(value)) or self.without_patients(value) != value)
+        return key_for(value) if is_telling else value
+
+    def _listed_inputs(self) -> list[dict[str, Any]]:
         return self.earlier_inputs + [
             {
                 "role": role,
-                "path": str(files[0].absolute() if len(files) == 1 else files[0].parent),
+                "path": str((files[0] if len(files) == 1 else files[0].parent).absolute()),
                 "files": len(files),
-                "sha256": digest(files),
             }
             for role, files in self.inputs
         ]
 
-    def content(self, inputs: list[dict[str, Any]], outputs: list[str]) -> dict[str, Any]:
+    def checksums(self) -> list[dict[str, Any]]:
+        """An input that has gone or changed since it was read has no checksum. Its result can still be saved."""
+        entries = [dict(each) for each in self._listed_inputs()]
+        for entry, (_, files) in zip(entries[len(self.earlier_inputs) :], self.inputs, strict=True):
+            is_as_read = all((state := _state(file)) and state == self.states.get(file) for file in files)
+            entry["sha256"] = digest(files) if is_as_read else None
+        for entry in entries:
+            if "path" in entry:
+                entry["key"] = key_for(str(entry.pop("path")))
+        return entries
+
+    def write(self, path: Path, checksums: Sequence[dict[str, Any]] = ()) -> None:
+        """It comes last, since it lists the other files of its folder."""
+        record, outputs = self.shareable(), output_checksums(path.parent)
         loaded = {name: getattr(sys.modules[name], "__version__", "") for name in _LIBRARIES if name in sys.modules}
-        return {
+        content = {
             "software": "tracermap",
             "format": FORMAT,
-            "command": self.command,
-            "label": self.label,
-            "started": self.started.isoformat(),
+            "command": record.command,
+            "label": record.label,
+            "started": record.started.isoformat(),
             "finished": datetime.now(UTC).isoformat(timespec="seconds"),
             "versions": {"tracermap": __version__, "python": platform.python_version(), **loaded},
-            **self.redact(
-                {"inputs": inputs, "settings": self.settings, "results": self.results, "warnings": self.warnings}
-            ),
-            "methods": self.redact(self.methods),
-            "citations": self.citations,
-            "outputs": outputs,
+            "inputs": checksums,
+            "settings": record.settings,
+            "results": record.results,
+            "warnings": record.warnings,
+            "methods": record.methods,
+            "citations": record.citations,
+            "outputs": list(outputs),
+            "output_crc32": outputs,
         }
+        write_json(path, content)
 
     def settings_text(self) -> str:
-        """An input in memory, or one whose path names the patient, is left for the command line to give again."""
-        left_out = [
-            name
-            for name, value in self.options.items()
-            if self.redact(value) != value or IN_MEMORY in np.atleast_1d(value).tolist()
-        ]
-        return settings_text(self.command, self.options, left_out)
+        return settings_text(self.command, self.shareable().options)
+
+
+def _state(path: Path) -> tuple[int, int] | None:
+    try:
+        status = path.stat()
+    except OSError:
+        return None
+    return status.st_size, status.st_mtime_ns
 
 
 def digest(files: Iterable[Path]) -> str:

@@ -1,7 +1,7 @@
 """What `tia` returns."""
 
-from dataclasses import dataclass, field, replace
-from typing import ClassVar, Self
+from dataclasses import dataclass, field
+from typing import ClassVar
 
 import numpy as np
 
@@ -76,16 +76,6 @@ class PlacedScan:
 
 
 @dataclass(frozen=True)
-class SourceFiles:
-    """Where the inputs lay. Only DICOM output, and a folder that lacks its regions, need them again."""
-
-    scans: list[str] = field(default_factory=list)
-    series: str | None = None
-    regions: str | None = None
-    regions_on: int | None = None
-
-
-@dataclass(frozen=True)
 class TiaImageDetails:
     injected_mbq: float
     scans: list[PlacedScan]
@@ -94,7 +84,6 @@ class TiaImageDetails:
     regions: list[Region]
     """Those that the user gave, on that grid."""
     has_own_mask: bool
-    sources: SourceFiles
     aligned: list[Preview] = field(default_factory=list)
 
 
@@ -147,14 +136,6 @@ class TiaResult(Result):
             f"Scan {number} at {scan.hours:.2f} h: {scan.activity_mbq:.1f} MBq in the field of view"
             for number, scan in enumerate(self.image.scans if self.image else [], start=1)
         ]
-
-    def _anonymous(self) -> Self:
-        if self.image is None:
-            return self
-        files, redact = self.image.sources, self.record.redact
-        sources = replace(files, scans=redact(files.scans), series=redact(files.series), regions=redact(files.regions))
-        image = replace(self.image, regions=self._anonymous_regions(self.image.regions), sources=sources)
-        return replace(self, image=image)
 
 
 def unknown_voxels(status: Array, has_own_mask: bool) -> Array:

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 
@@ -20,7 +19,7 @@ from tracermap.pipelines.engine.scheduler import Engine
 from tracermap.pipelines.options.groups import Source
 from tracermap.pipelines.results.maps import STATUS, Map, Preview, Shades, View
 from tracermap.pipelines.results.record import Record
-from tracermap.pipelines.results.tia import TIA, SourceFiles, TiaImageDetails, TiaResult
+from tracermap.pipelines.results.tia import TIA, TiaImageDetails, TiaResult
 from tracermap.pipelines.running import attributed_to, delivery_for
 from tracermap.pipelines.sources import as_image
 from tracermap.pipelines.tia.alignment import placed, register, stacked
@@ -94,17 +93,8 @@ def from_scans(
         layers,
         tables,
         columns,
-        TiaImageDetails(injected, places, view, drawn, mask is not None, _source_files(options), previews),
+        TiaImageDetails(injected, places, view, drawn, mask is not None, previews),
         measured.statuses,
     )
     curves = region_curves(regions, hours, readings, injected)
     return tia_result(curves, first.timeline, model, options, added, delivery, record)
-
-
-def _source_files(options: TiaOptions) -> SourceFiles:
-    def absolute(source: Source) -> str | None:
-        return str(Path(source).absolute()) if isinstance(source, str) else None
-
-    scans = [path for path in map(absolute, options.source) if path]
-    regions, drawn_on = (next(iter(each), None) for each in (options.contours.regions, options.contours.regions_on))
-    return SourceFiles(scans, options.reading.series, absolute(regions), drawn_on)

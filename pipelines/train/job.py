@@ -13,9 +13,9 @@ from tracermap.dosimetry.time_activity.ml_voxels import voxel_prototypes
 from tracermap.dosimetry.time_activity.study import TherapyStudy
 from tracermap.imaging.errors import InputError
 from tracermap.pipelines.options.job import Request, require
-from tracermap.pipelines.results.publish import Destination
+from tracermap.pipelines.results.publish import Destination, LooseFiles
 from tracermap.pipelines.running import attributed_to
-from tracermap.pipelines.train.model_files import TrainedArrays, prior_settings, write_model
+from tracermap.pipelines.train.model_files import TrainedArrays, is_model, prior_settings, write_model
 from tracermap.pipelines.train.options import TrainOptions
 
 
@@ -27,7 +27,7 @@ class Trained:
 
     def summary(self) -> str:
         times = ", ".join(f"{hours:g}" for hours in self.description["times_h"])
-        return f"Wrote {self.path}: {self.description['method']} for {self.description['nuclide']} at {times} h"
+        return f"Wrote the model: {self.description['method']} for {self.description['nuclide']} at {times} h"
 
 
 def run(request: Request[TrainOptions]) -> Trained:
@@ -42,7 +42,8 @@ def run(request: Request[TrainOptions]) -> Trained:
         raise InputError(path, "it is a folder, and a model is one file. Choose another name.")
     description = {"method": options.method, "nuclide": nuclide.name, "times_h": hours.tolist(), "priors": settings}
     description["agent"] = options.agent
-    destination, trained = Destination(path.parent, options.writing.overwrite, path.name, [path.name]), TrainedArrays()
+    destination = Destination(path.parent, options.writing.overwrite, path.name, LooseFiles([path.name], is_model))
+    trained = TrainedArrays()
     with attributed_to(options.prior or "--times"), destination:
         study = TherapyStudy([], np.log(2) / nuclide.half_life * 3600, priors_from(settings), trained)
         if options.method == "ml-paper":

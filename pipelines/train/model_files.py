@@ -92,6 +92,13 @@ def open_model(
         return priors_from(settings), TrainedArrays(held)
 
 
+def is_model(path: Path) -> bool:
+    try:
+        return "priors" in _read(path)[0]
+    except InputError:
+        return False
+
+
 def write_model(path: Path, description: dict[str, Any], held: dict[str, Arrays]) -> None:
     arrays: dict[str, Any] = {f"{key}/{name}": array for key, each in held.items() for name, array in each.items()}
     with path.open("wb") as file:

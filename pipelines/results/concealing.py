@@ -1,0 +1,104 @@
+"""Paths taken out of the text of a result, wherever a step has quoted one.
+
+Jobs get their inputs as absolute paths, so a path cannot be mistaken for a word, and nothing is guessed about names.
+"""
+
+import os
+import re
+import tempfile
+from collections.abc import Iterator, Mapping
+from copy import copy
+from dataclasses import fields, is_dataclass
+from pathlib import PurePosixPath, PureWindowsPath
+from typing import Any
+
+from tracermap.imaging.masks import split_choice
+from tracermap.pipelines.options.declaration import flag
+from tracermap.pipelines.options.settings import as_list
+
+_OWN_NAMES = re.compile(r"(regions|curves|input|fits|stability|dvh)\.tsv|(run|result)\.json|tia\.nii\.gz")
+"""Our sentences speak of these outputs, also where an input has the same name."""
+_LONGEST_PATH = 4096
+
+
+class Concealer:
+    """Replaces each path, and each input's file name, by words that say which input it is."""
+
+    def __init__(self, stand_ins: Mapping[str, str]) -> None:
+        """`stand_ins` has the words for each known path. Other paths on the same disks are found by their existence."""
+        self._known = dict(sorted(stand_ins.items(), key=lambda item: -len(item[0])))
+        paths = {_pure(path): words for path, words in stand_ins.items()}
+        self._names = {
+            path.name: words
+            for path, words in paths.items()
+            if path.suffix[1:2].isalpha() and not _OWN_NAMES.fullmatch(path.name)
+        }
+        tops = {str(type(path)(*path.parts[:2])) for path in [*paths, _pure(tempfile.gettempdir())] if path.name}
+        starts = [rf"(?<![\w/\\]){re.escape(top)}(?!\w)" for top in tops]
+        names = [rf"(?<![\w/\\.-]){re.escape(name)}(?!\w)" for name in sorted(self._names, key=len, reverse=True)]
+        self._pattern = re.compile("|".join([*starts, *names]) or "(?!)")
+
+    def __call__(self, value: Any) -> Any:
+        """Text, or containers and dataclasses of any depth. What holds no path is returned itself, not a copy."""
+        if isinstance(value, float | int):
+            return value
+        if isinstance(value, str | os.PathLike):
+            return "".join(self._pieces(str(value))) if self._pattern.search(str(value)) else value
+        if isinstance(value, dict):
+            keys, items = list(value), list(value.values())
+            new_keys, new_items = self(keys), self(items)
+            return value if new_keys is keys and new_items is items else dict(zip(new_keys, new_items, strict=True))
+        if isinstance(value, list | tuple):
+            items = [self(item) for item in value]
+            is_same = all(new is old for new, old in zip(items, value, strict=True))
+            return value if is_same else getattr(value, "_make", type(value))(items)
+        if is_dataclass(value) and not isinstance(value, type):
+            own = {each.name: getattr(value, each.name) for each in fields(value)}
+            if (changed := self(own)) is not own:
+                value = copy(value)
+                for name, item in changed.items():
+                    object.__setattr__(value, name, item)
+        return value
+
+    def _pieces(self, text: str) -> Iterator[str]:
+        done = 0
+        while found := self._pattern.search(text, done):
+            yield text[done : found.start()]
+            if found[0] in self._names:
+                yield self._names[found[0]]
+                done = found.end()
+                continue
+            rest = text[found.start() :]
+            known = next((path for path in self._known if re.match(rf"{re.escape(path)}(?!\w)", rest)), "")
+            yield self._known.get(known, "[a file]")
+            done = found.start() + _path_length(rest, max(len(known), len(found[0])))
+        yield text[done:]
+
+
+def _path_length(text: str, least: int) -> int:
+    """Of the path that `text` begins with. Names may hold spaces and commas, so the disk says where it ends."""
+    ends = [found.start() for found in re.finditer(r"(?<![/\\])(?:\W|$)", text[:_LONGEST_PATH])]
+    length = next((end for end in reversed(ends) if end > least and os.path.exists(text[:end])), least)
+    # What goes on from there is gone, or lies within a zip. It is taken to reach up to a message's colon.
+    further = re.match(r"(?:[/\\]|[.-]\w).*?(?=: |\.?$)", text[length:], re.DOTALL)
+    return length + (further.end() if further else 0)
+
+
+def is_path(value: Any) -> bool:
+    """On any system, since a folder may come from another."""
+    return isinstance(value, str) and _pure(value).is_absolute()
+
+
+def _pure(path: str) -> PurePosixPath | PureWindowsPath:
+    return PurePosixPath(path) if path.startswith("/") else PureWindowsPath(path)
+
+
+def stand_ins_for(options: Mapping[str, Any]) -> dict[str, str]:
+    """The words for each path among a run's options."""
+    found = {}
+    for name, value in options.items():
+        for number, item in enumerate(items := as_list(value), start=1):
+            if is_path(item):
+                which = f"input {number}" if len(items) > 1 else "the input"
+                found[str(split_choice(item)[0])] = f"[{which} of {flag(name)}]"
+    return found
