@@ -77,7 +77,7 @@ def _is_of_patient(curve: TimeActivityCurve) -> bool:
         return False
     if curve.read is None:
         return curve.name == FIELD_OF_VIEW or (names_whole_body(curve.name) and not names_organ(curve.name))
-    return curve.schedule.kind.is_whole_body or not names_organ(curve.name)
+    return curve.schedule.kind.is_whole_body or not names_organ(curve.read.site)
 
 
 def _scale(curve: TimeActivityCurve, units: str) -> float:

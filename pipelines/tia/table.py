@@ -26,8 +26,8 @@ from tracermap.pipelines.tia.surrogates import as_therapy, decay_swap
 _LATEST_FIRST_READING = 6.0
 """Hours. By then much may have been excreted, so a first reading no longer stands for all that was injected."""
 _UNCALIBRATED = (
-    "{name!r} is in {units}, which has no calibration, and by its name or --kind it is not the whole body, so it has "
-    "no TIAc. Convert it to MBq, %IA or kBq/mL or, if it is a whole-body probe's, rename it."
+    "{name!r} is in {units}, which has no calibration, and by its name, heading or --kind it is not the whole body, so "
+    "it has no TIAc. Convert it to MBq, %IA or kBq/mL or, if it is a whole-body probe's, name it so."
 )
 
 
@@ -55,8 +55,8 @@ def read_table(source: Source, options: TiaOptions, record: Record) -> tuple[lis
     stated = read_timeline({k: v for k, v in table.sidecar.items() if "Frame" not in k}, table.source, (1, 1))
     given = Overrides(nuclide=reading.nuclide, decay_corrected_to=reading.decay_corrected_to)
     timeline = given.retimed(stated.assuming(Decay.NONE, "convention for therapy tables"), (1, 1))
-    if stated.decay is None and reading.decay_corrected_to is None:
-        _ask_about_thyroid_uptake(table)
+    if stated.decay is None:
+        _check_thyroid_uptake(table, timeline, record, is_told=reading.decay_corrected_to is not None)
     record.add_input("curves", table.files)
     record.add_facts(timeline)
     record.warn(*table.notes)
@@ -85,21 +85,31 @@ def read_table(source: Source, options: TiaOptions, record: Record) -> tuple[lis
     return curves, therapy, tracer_name(table.sidecar, table.source)
 
 
-def _ask_about_thyroid_uptake(table: TherapyTable) -> None:
+def _check_thyroid_uptake(table: TherapyTable, timeline: Timeline, record: Record, *, is_told: bool) -> None:
     """Uptake is counted against a standard that decays along with it, so most sheets have the decay removed."""
-    for read in table.curves:
-        if read.measure == "FIA" and re.search("%|percent", read.units.lower()) and names_thyroid_uptake(read.name):
-            raise InputError(
-                table.source,
-                f"{read.name!r} is an uptake in percent, which is usually corrected for decay. Give "
-                "--decay-corrected-to injection if it was counted against a standard, or --decay-corrected-to none if "
-                "it is the activity present.",
-            )
+    is_iodine = (timeline.nuclide or "").startswith("I-")
+    in_percent = [read for read in table.curves if read.measure == "FIA" and re.search("%|percent", read.units.lower())]
+    uptake = next((read for read in in_percent if names_thyroid_uptake(read.site, is_iodine=is_iodine)), None)
+    if uptake is None:
+        return
+    other = next((read for read in table.curves if not read.measure.startswith("FIA")), None)
+    shared = (
+        other and f"It applies to every curve, so if {other.name!r} is as measured, put that in a table of its own."
+    )
+    if not is_told:
+        raise InputError(
+            table.source,
+            f"{uptake.name!r} is an uptake in percent, which is usually corrected for decay. Give "
+            "--decay-corrected-to injection if it was counted against a standard, or --decay-corrected-to none if it "
+            f"is the activity present. {shared or ''}".strip(),
+        )
+    if shared and timeline.decay is Decay.INJECTION:
+        record.warn(f"--decay-corrected-to was given for a table with thyroid uptake. {shared}")
 
 
 def _lacks_scale(read: TherapyCurve, kind: str) -> bool:
     """Only the whole body is known to hold all that was injected at a probe's first reading."""
-    is_part = kind == "blood" or names_blood(read.name) or (kind != "whole-body" and names_organ(read.name))
+    is_part = kind in ("blood", "organ") or names_blood(read.site) or (kind == "auto" and names_organ(read.site))
     return read.measure in PROBE_UNITS and is_part
 
 
@@ -137,12 +147,12 @@ def _curve(read: TherapyCurve, kind: str, timeline: Timeline, record: Record) ->
 
 def _kind(read: TherapyCurve, given: str, first: float, *, can_be_whole: bool) -> Kind:
     """By its name if that tells, and otherwise the whole body by holding nearly everything soon after the injection."""
-    if given == "blood" or (given != "organ" and names_blood(read.name)):
+    if given == "blood" or (given != "organ" and names_blood(read.site)):
         return Kind.BLOOD
     if given == "whole-body" and not can_be_whole:
         raise InputError("--kind", "a whole-body curve must be a fraction of the injected activity. Give --activity.")
     probe, is_early = read.measure in PROBE_UNITS, read.hours[0] <= _LATEST_FIRST_READING
-    looks_whole = not names_organ(read.name) and (probe or names_whole_body(read.name) or (first > 0.75 and is_early))
+    looks_whole = not names_organ(read.site) and (probe or names_whole_body(read.site) or (first > 0.75 and is_early))
     if given == "whole-body" or (given == "auto" and can_be_whole and looks_whole):
         # Exactly 1 with others that scatter means that the user has scaled to the first reading.
         return Kind.RELATIVE if probe or (first == 1 and is_early) else Kind.WHOLE_BODY

@@ -136,7 +136,11 @@ def test_release_has_a_date_and_the_result_keeps_the_sheets_own_readings(cli, tm
         ({"time [h]": HOURS, "Blood [cpm]": [900, 300, 40, 20]}, {}, "no calibration"),
         ({"time [h]": HOURS, "thyroid [cps]": [900, 800, 600, 400]}, {}, "no calibration"),
         ({"time [h]": HOURS, "Thyroid [%IA]": [30, 50, 45, 40]}, {}, "--decay-corrected-to"),
-        ({"time [h]": HOURS, "uptake [%]": [30, 50, 45, 40]}, {}, "--"),
+        ({"time [h]": HOURS, "uptake [%]": [30, 50, 45, 40]}, {}, "--decay-corrected-to"),
+        ({"time [h]": HOURS, "counts [cps]": [900, 800, 600, 400]}, {"kind": "organ"}, "no calibration"),
+        ({"patient": ["Ann"] * 4, "time [h]": HOURS, "blood [cpm]": [900, 300, 40, 20]}, {}, "no calibration"),
+        ({"patient": ["Ann"] * 4, "time [h]": HOURS, "thyroid [%]": [30, 50, 45, 40]}, {}, "--decay-corrected-to"),
+        (PROBE | {"thyroid [%]": [10, 30, 50, 45]}, {}, "table of its own"),
     ],
 )
 def test_refusals(table, options, cause):
@@ -160,4 +164,24 @@ def test_names_are_matched_as_words():
     assert not any(map(names.names_organ, ["Oliver", "OLIVER", "Lungu", "Kloberg", "Metz", "Forest"]))
     assert all(map(names.names_organ, ["Liver", "KidneyLeft", "kidneys", "LIVER_1", "lesion2", "RemainderOfBody"]))
     assert all(map(names.names_whole_body, ["WholeBody", "whole-body", "WB", "Total body", "wholebody"]))
-    assert names.names_blood("Whole blood") and not names.names_blood("Bloodworth")
+    assert all(map(names.names_organ, ["leftkidney", "RKIDNEY", "kidneyr", "wholeliver", "thyroidbed", "Leber"]))
+    assert not any(map(names.names_organ, ["renal failure", "Thyroid disease 3", "Sliver", "Boner", "Reiner"]))
+    assert all(map(names.names_blood, ["Whole blood", "wholeblood", "bloodpool", "BLOOD_2", "Blut"]))
+    assert not names.names_blood("Bloodworth")
+
+
+@pytest.mark.parametrize("heading", ["activity [MBq]", "dose rate [uSv/h]"])
+def test_a_patients_name_never_says_what_was_measured(heading):
+    people = ["Anna", "Oliver", "Wei Lung", "Tom Blood"]
+    table = {"patient": np.repeat(people, 3).tolist(), "time [h]": [2, 24, 48] * 4, heading: [3400, 1330, 520] * 4}
+    rows = tracermap.tia(table, nuclide="I-131", activity="3700MBq", no_report=True).table
+    assert studies.column(rows, "tiac_h") == pytest.approx(rows[0]["tiac_h"], rel=1e-6)
+
+
+def test_a_heading_says_what_was_measured_beside_a_column_of_patients():
+    wide = {"time [h]": HOURS, "blood [kBq/mL]": [200, 20, 3, 1]}
+    rows = [
+        tracermap.tia(table, nuclide="Lu-177", activity="7400MBq", no_report=True).table[0]
+        for table in (wide, {"patient": ["Ann"] * 4} | wide)
+    ]
+    assert rows[0]["tiac_h_per_ml"] == rows[1]["tiac_h_per_ml"]

@@ -62,6 +62,8 @@ class TherapyCurve:
     """As the sheet or the user wrote them."""
     zero: datetime | None = None
     """The moment that the hours count from, where the sheet or the user has dated it."""
+    site: str = ""
+    """The labels and the heading that may say what was measured. A patient's name is not among them."""
 
 
 @dataclass(frozen=True)
@@ -91,7 +93,8 @@ def read_therapy_table(
     for sheet in with_readings:
         times = read_times(sheet, sidecar, date_order, hints.time_zone, injected_at)
         found, parts = _curves(sheet, times, sidecar, units)
-        curves += [replace(curve, name=f"{sheet.title} {curve.name}") if has_titles else curve for curve in found]
+        titled = (replace(c, name=f"{sheet.title} {c.name}", site=f"{sheet.title} {c.site}") for c in found)
+        curves += titled if has_titles else found
         corrected |= {part.column.decay_corrected is True for part in parts}
     name = sheets[0].source if len(sheets) == 1 else str(source)
     check_size(name, 0, hints.memory_gb, curves=len(curves))
@@ -121,6 +124,8 @@ def _curves(
     has_reading, has_part = (np.isfinite([p.values for p in each]).any(axis=0) for each in (readings.values(), parts))
     is_aside = ~has_reading & (has_part | np.isnan(times.order))
     distances = sheet.with_role("distance")
+    people = [c for c in labels if c.role == "patient" and re.search("pat|pt|sub|part|(sur|last|first|family)n", c.key)]
+    sites = [cells for cells, _ in grouping.labels if not any(cells is column.filled_down for column in people)]
     curves, patient_of = [], {row: rows for rows in patients.values() for row in rows.tolist()}
     for label, members in grouping.curves().items():
         patient = patient_of[members[0]]
@@ -141,9 +146,14 @@ def _curves(
                 sheet.account.note("Readings of one curve at the same time were fitted as repeats.")
             given = None if activity is None else _activity_of(sheet, activity, members, patient)
             values, zero = part.values[chosen][order], times.zero(patient)
-            curves.append(
-                TherapyCurve(title or "whole body", hours[order], values, part.measure, given, str(part.units), zero)
+            facts = (
+                part.measure,
+                given,
+                str(part.units),
+                zero,
+                " ".join([*(cells[members[0]] for cells in sites), name]),
             )
+            curves.append(TherapyCurve(title or "whole body", hours[order], values, *facts))
     return curves, list(readings.values())
 
 
