@@ -76,6 +76,16 @@ class PlacedScan:
 
 
 @dataclass(frozen=True)
+class CoarseScans:
+    """The registered scans in fractions of the injection per mL, and after them the TIAc, at little detail."""
+
+    grid: Grid
+    values: Array
+    """(scans + 1, z, y, x), each volume over its own one of `scales`."""
+    scales: list[float]
+
+
+@dataclass(frozen=True)
 class TiaImageDetails:
     injected_mbq: float
     scans: list[PlacedScan]
@@ -85,6 +95,8 @@ class TiaImageDetails:
     """Those that the user gave, on that grid."""
     has_own_mask: bool
     aligned: list[Preview] = field(default_factory=list)
+    kinetics: CoarseScans | None = None
+    """For `--previous` in a later cycle. One scan has none."""
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)

@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 
 from tracermap.imaging.errors import InputError
+from tracermap.imaging.grid import Array, bin_volume
 from tracermap.imaging.load import load_ct
 from tracermap.imaging.registration.emission import FEWEST_SLICES, Alignment, Failure, pose, pose_picture
 from tracermap.imaging.registration.following import emission_picture, follow_organs
@@ -15,7 +16,7 @@ from tracermap.imaging.registration.pictures import Picture
 from tracermap.imaging.registration.transforms import describe_transform
 from tracermap.imaging.registration.warp import resample_frame
 from tracermap.imaging.series import Series
-from tracermap.imaging.voxels import Store
+from tracermap.imaging.voxels import Store, Voxels
 from tracermap.pipelines.contours import frame_key
 from tracermap.pipelines.engine.gaps import slice_totals
 from tracermap.pipelines.engine.scheduler import Engine
@@ -95,6 +96,18 @@ def stacked(scans: list[Scan], alignments: list[Alignment], engine: Engine) -> S
                 scan.series.source, "it is empty where the first scan lies. Check it, or use --register rigid."
             )
     return stack
+
+
+def binned_stack(stack: Voxels, box: tuple[slice, ...], factors: tuple[int, ...], missing: float = np.nan) -> Array:
+    """A box of every frame, at less detail. A voxel without a value counts as `missing`."""
+    step = 16 * factors[0]
+    slabs = [slice(first, min(first + step, box[0].stop)) for first in range(box[0].start, box[0].stop, step)]
+
+    def binned(frame: int, slab: slice) -> Array:
+        values = stack.read_frame(frame, slab)[:, box[1], box[2]]
+        return bin_volume(np.where(np.isnan(values), np.float32(missing), values), factors)
+
+    return np.array([np.concatenate([binned(frame, slab) for slab in slabs]) for frame in range(stack.shape[0])])
 
 
 def _ct_picture(ct: Series) -> Picture:

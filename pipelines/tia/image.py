@@ -23,7 +23,10 @@ from tracermap.pipelines.results.tia import TIA, TiaImageDetails, TiaResult
 from tracermap.pipelines.running import attributed_to, delivery_for
 from tracermap.pipelines.sources import as_image
 from tracermap.pipelines.tia.alignment import placed, register, stacked
+from tracermap.pipelines.tia.earlier_cycle import EarlierCycle, fit_curves
+from tracermap.pipelines.tia.earlier_scans import coarse_scans
 from tracermap.pipelines.tia.fitting import prepare_model
+from tracermap.pipelines.tia.later_cycle import Fitted, with_earlier_cycle
 from tracermap.pipelines.tia.masking import holding_any_tissue, scan_weights
 from tracermap.pipelines.tia.options import TiaOptions
 from tracermap.pipelines.tia.outlines import WideGrid, read_outlines
@@ -45,6 +48,7 @@ def from_scans(
     first, grid = scans[0].series, scans[0].grid
     delivery, injected = delivery_for(options.products, first, engine), first.injected_activity() / 1e6
     record.note(injected_mbq=injected)
+    earlier = EarlierCycle.open(options, first.timeline.nuclide, record)
     cts = [as_image(source, options.reading.affine) for source in registration.ct]
     alignments = register(scans, registration.register, cts, engine, record)
     stack, places = stacked(scans, alignments, engine), placed(scans, alignments, record)
@@ -61,17 +65,23 @@ def from_scans(
     tissue.require_under(drawn, "--regions")
     tissue.require_under([] if mask is None else [Region.of("mask", 1, mask)], "--mask")
     model = prepare_model(draw_sample(image), first.timeline, first.tracer, options, record)
-    with attributed_to(first.source):
-        stores = fit_image(image, model, engine)
-    layers = {each.name: Map(each, grid, stores[each.name]) for each in (*model.outputs, STATUS)}
-    layers[TIA.name] = Map(TIA, grid, Scaled(stores["tiac"], injected))
-    layers |= density_layer(first, scans[0].given_as, first_ct or cts, engine, record)
-
     if outlines:
         measured = outlined_readings(stack, outlines, wide.grid, scans, [each.warp for each in alignments], record)
     else:
         measured = undivided_readings(image, totals, has_own_mask=mask is not None)
-    regions, readings = measured.regions, measured.fractions
+    regions, view = measured.regions, View.around(grid, image.mask)
+    curves = region_curves(regions, hours, measured.fractions, injected)
+
+    with attributed_to(first.source):
+        fitted = Fitted(fit_image(image, model, engine), fit_curves(curves, model))
+    if earlier is not None:
+        fitted = with_earlier_cycle(
+            fitted, earlier, image, regions, curves, model, registration.register, engine, record
+        )
+    layers = {each.name: Map(each, grid, fitted.maps[each.name]) for each in (*model.outputs, STATUS)}
+    layers[TIA.name] = Map(TIA, grid, Scaled(fitted.maps["tiac"], injected))
+    layers |= density_layer(first, scans[0].given_as, first_ct or cts, engine, record)
+
     columns = [
         # The maps lack what lies beyond the first scan.
         row | ({"tiac_voxel_sum_h": np.nan, "volume_ml": volume} if volume > row["volume_ml"] else {})
@@ -79,22 +89,20 @@ def from_scans(
             map_columns(layers, regions, mask is not None), measured.volumes_ml.tolist(), strict=True
         )
     ]
-    tables = {"curves": reading_rows(regions, hours, readings, injected)}
+    tables = {"curves": reading_rows(regions, hours, measured.fractions, injected)}
     if contours.resolution != "off" and any(region.size for region in drawn):
         corrected = corrected_readings(stack, grid, measured, contours.resolution, record)
-        more = corrected_columns(corrected, region_curves(regions, hours, corrected.fractions, injected), model)
-        columns = [own | other for own, other in zip(more, columns, strict=True)]
+        gains = np.nansum(corrected.fractions, axis=0) / (np.nansum(measured.fractions, axis=0) + 1e-300)
+        lent = fitted.lent.corrected(regions, gains, model) if fitted.lent else None
+        fits = fit_curves(region_curves(regions, hours, corrected.fractions, injected), model, lent)
+        columns = [own | other for own, other in zip(corrected_columns(corrected, fits), columns, strict=True)]
         tables["curves_pvc"] = reading_rows(regions, hours, corrected.fractions, injected)
     elif contours.resolution not in ("auto", "off"):
         record.ignore("resolution", "There are no regions to correct")
-    view, shown = View.around(grid, image.mask), min(len(scans), _MOST_PREVIEWS) if delivery.report else 0
+
+    shown = min(len(scans), _MOST_PREVIEWS) if delivery.report else 0
     previews = [Preview(partial(Shades.of_scan, stack, index, view)) for index in range(shown)]
-    added = FromScans(
-        layers,
-        tables,
-        columns,
-        TiaImageDetails(injected, places, view, drawn, mask is not None, previews),
-        measured.statuses,
-    )
-    curves = region_curves(regions, hours, readings, injected)
-    return tia_result(curves, first.timeline, model, options, added, delivery, record)
+    kept = coarse_scans(stack, fitted.maps["tiac"], grid, view.box) if len(scans) > 1 else None
+    details = TiaImageDetails(injected, places, view, drawn, mask is not None, previews, kept)
+    added = FromScans(layers, tables, columns, details, measured.statuses)
+    return tia_result(curves, fitted.regions, first.timeline, model, options, added, delivery, record)

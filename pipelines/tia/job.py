@@ -6,10 +6,11 @@ from tracermap.pipelines.options.groups import Source
 from tracermap.pipelines.options.job import Request, require
 from tracermap.pipelines.results.record import Record
 from tracermap.pipelines.results.tia import TiaResult
-from tracermap.pipelines.running import deliver, delivery_for
+from tracermap.pipelines.running import attributed_to, deliver, delivery_for
 from tracermap.pipelines.sources import refuse_for_table
 from tracermap.pipelines.tables import hints_of, note_unused_hints
 from tracermap.pipelines.tia.curves import by_schedule
+from tracermap.pipelines.tia.earlier_cycle import EarlierCycle, fit_curves
 from tracermap.pipelines.tia.fitting import prepare_model
 from tracermap.pipelines.tia.folder import from_sources
 from tracermap.pipelines.tia.options import TiaOptions
@@ -38,8 +39,15 @@ def _from_table(table: Source, options: TiaOptions, engine: Engine, record: Reco
     refuse_for_table(mask=contours.mask, regions=contours.regions or None, ct=options.registration.ct or None)
     refuse_for_table(calibration=reading.calibration, series=reading.series, orientation=reading.orientation)
     refuse_for_table(injection=options.choosing.injection, without=options.choosing.without or None)
+    refuse_for_table(
+        regions_on=contours.regions_on or None,
+        resolution=None if isinstance(contours.resolution, str) else contours.resolution,
+    )
     delivery = delivery_for(options.products, None, engine)
     curves, timeline, tracer = read_table(table, options, record)
     sample = [group for _, group in by_schedule(curves)]
     model = prepare_model(sample, timeline, tracer, options, record)
-    return tia_result(curves, timeline, model, options, FromScans(), delivery, record)
+    earlier = EarlierCycle.open(options, timeline.nuclide, record)
+    with attributed_to(timeline.facts.source):
+        fits = earlier.fit(curves, earlier.by_name(curves), model, record) if earlier else fit_curves(curves, model)
+    return tia_result(curves, fits, timeline, model, options, FromScans(), delivery, record)

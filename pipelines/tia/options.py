@@ -68,6 +68,11 @@ class TiaOptions:
     prior: str | None = path(
         "A TOML file of the curves to expect, in place of the built-in one.", parse=parsers.text, heading=HEADING
     )
+    previous: Source = path(
+        "The result of an earlier cycle of this patient, whose kinetics let one scan or reading do.",
+        "TIA_OUT",
+        heading=HEADING,
+    )
     predict: Nuclide | None = option(
         "Give the TIAc that this nuclide would have, such as Lu-177, from readings of a surrogate.",
         parsers.nuclide,

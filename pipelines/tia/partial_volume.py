@@ -2,13 +2,10 @@
 
 from collections import defaultdict
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 
-from tracermap.dosimetry.time_activity.regional import fit_regions
-from tracermap.dosimetry.time_activity.study import TherapyModel
-from tracermap.imaging.grid import Array, Grid, bin_volume
+from tracermap.imaging.grid import Array, Grid
 from tracermap.imaging.partial_volume.organ_totals import OrganTotals, Refusal, organ_totals
 from tracermap.imaging.regions import enclosing_box, grown
 from tracermap.imaging.registration.pictures import spect_binning
@@ -16,7 +13,8 @@ from tracermap.imaging.tables.write import Row
 from tracermap.imaging.voxels import Voxels
 from tracermap.pipelines.options.resolution import Resolution
 from tracermap.pipelines.results.record import Record
-from tracermap.pipelines.tia.curves import TimeActivityCurve, fit_each
+from tracermap.pipelines.tia.alignment import binned_stack
+from tracermap.pipelines.tia.curves import CurveFit
 from tracermap.pipelines.tia.regions import RegionReadings
 
 _MARGIN_MM = 60.0
@@ -42,7 +40,7 @@ def corrected_readings(
     box = enclosing_box(region.box for region in regions if region.size)
     box = grown(box, np.ceil(_MARGIN_MM / np.array(grid.spacing)).astype(int), grid.shape)
     factors = spect_binning(grid.crop(box), _MOST_VALUES / stack.shape[0])
-    scans = np.array([_binned(stack, frame, box, factors) for frame in range(stack.shape[0])])
+    scans = binned_stack(stack, box, factors)
     given = None if isinstance(resolution, str) else np.array(resolution)
     found = organ_totals(scans, grid.crop(box).binned(factors), [r.within(box) for r in regions], factors, given)
     reasons = [
@@ -54,10 +52,9 @@ def corrected_readings(
     return Corrected(np.where(has_value, found.totals, np.nan), found.relative_sd, reasons)
 
 
-def corrected_columns(corrected: Corrected, curves: list[TimeActivityCurve], model: TherapyModel) -> list[Row]:
-    """`curves` are those of the corrected readings."""
+def corrected_columns(corrected: Corrected, fits: list[CurveFit]) -> list[Row]:
+    """`fits` are those of the corrected readings."""
     rows = []
-    fits = fit_each(curves, partial(fit_regions, model), model.study.decay_rate)
     for fit, relative_sd, reason in zip(fits, corrected.relative_sd.tolist(), corrected.reasons, strict=True):
         tiac, deviation = (fit.values.get(name, np.nan) for name in ("tiac", "tiac_sd"))
         note = reason or ("corrected" if tiac > 0 else _NO_FIT)
@@ -65,12 +62,6 @@ def corrected_columns(corrected: Corrected, curves: list[TimeActivityCurve], mod
             {"tiac_pvc_h": tiac, "tiac_pvc_sd_h": float(np.hypot(deviation, relative_sd * tiac)), "pvc_text": note}
         )
     return rows
-
-
-def _binned(stack: Voxels, frame: int, box: tuple[slice, ...], factors: tuple[int, ...]) -> Array:
-    step = 16 * factors[0]
-    slabs = [slice(first, min(first + step, box[0].stop)) for first in range(box[0].start, box[0].stop, step)]
-    return np.concatenate([bin_volume(stack.read_frame(frame, slab)[:, box[1], box[2]], factors) for slab in slabs])
 
 
 def _note(found: OrganTotals, is_given: bool, names: list[str], reasons: list[str], record: Record) -> None:

@@ -3,9 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from datetime import datetime
-from functools import partial
 
-from tracermap.dosimetry.time_activity.regional import fit_regions
 from tracermap.dosimetry.time_activity.study import TherapyModel
 from tracermap.imaging.tables.write import Row
 from tracermap.imaging.timeline import Timeline
@@ -18,7 +16,7 @@ from tracermap.pipelines.results.statuses import count_statuses, status_columns
 from tracermap.pipelines.results.tia import Readings, TiaImageDetails, TiaResult
 from tracermap.pipelines.running import attributed_to
 from tracermap.pipelines.tia.comparison import curve_plots
-from tracermap.pipelines.tia.curves import TimeActivityCurve, fit_each
+from tracermap.pipelines.tia.curves import CurveFit, TimeActivityCurve
 from tracermap.pipelines.tia.options import TiaOptions
 from tracermap.pipelines.tia.release import dated, release_columns
 from tracermap.pipelines.tia.rows import curve_row
@@ -43,6 +41,7 @@ class FromScans:
 
 def tia_result(
     curves: list[TimeActivityCurve],
+    fits: list[CurveFit],
     timeline: Timeline,
     model: TherapyModel,
     options: TiaOptions,
@@ -53,7 +52,6 @@ def tia_result(
     method, limit = options.method, options.release_limit
     more, zeros = scans.columns or [{}] * len(curves), [_zero(curve, options.reading.injected_at) for curve in curves]
     with attributed_to(timeline.facts.source):
-        fits = fit_each(curves, partial(fit_regions, model), model.study.decay_rate)
         first = release_columns(curves, fits, zeros, model, limit, record) if limit else [{}] * len(curves)
     rows = [
         curve_row(curve, fit, model, method.name, released, own)
@@ -64,7 +62,8 @@ def tia_result(
             row.update(status_columns(status))
     _warn_of_disagreement(rows, record)
     counts = count_statuses(scans.layers, "curves", rows, record)
-    if uncertain := [row["region"] for row in rows if row.get("extrapolated", 0) > _MOSTLY_EXTRAPOLATED]:
+    unaided = [row for row in rows if not row.get("previous_weight")]
+    if uncertain := [row["region"] for row in unaided if row.get("extrapolated", 0) > _MOSTLY_EXTRAPOLATED]:
         record.warn(
             f"Over half of the integral lies beyond the last reading for {len(uncertain)} curve(s), such as "
             f"{uncertain[0]}. A later reading would settle it."

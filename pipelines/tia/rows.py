@@ -25,6 +25,7 @@ _PARAMETERS = (
     "middle_amplitude",
     "extrapolated",
     "model_probability",
+    "previous_weight",
 )
 _IN_OTHER_COLUMNS = ("tiac", "tiac_sd", "model")
 
