@@ -1,21 +1,58 @@
-"""The numba settings of every kernel."""
+"""The numba settings of every kernel, and a cache of compiled code that no damage can stop a run with."""
 
+import zlib
 from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core.caching import FunctionCache, IndexDataCacheFile
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": {"contract"}}
+_SEAL = b"\ncrc32:"
 
 
 def compiled(function: Function) -> Function:
-    try:
-        return cast(Function, numba.njit(cache=True, **_OPTIONS)(function))
-    except RuntimeError:  # neither the install nor the home folder can hold a cache
-        return cast(Function, numba.njit(**_OPTIONS)(function))
+    kernel = numba.njit(**_OPTIONS)(function)
+    with suppress(RuntimeError):  # neither the install nor the home folder can hold a cache
+        kernel._cache = _Cache(function)
+    return cast(Function, kernel)
 
 
 def inlined(function: Function) -> Function:
     return cast(Function, numba.njit(inline="always", **_OPTIONS)(function))
+
+
+class _Files(IndexDataCacheFile):  # type: ignore[misc]
+    """A damaged file counts as absent, so its kernel is compiled again and the file replaced."""
+
+    def _dump(self, content: Any) -> bytes:
+        data: bytes = super()._dump(content)
+        return data + _SEAL + b"%08x" % zlib.crc32(data)
+
+    def _load_index(self) -> Any:
+        try:
+            return super()._load_index()
+        except Exception:  # decoding damaged bytes can raise anything
+            return {}
+
+    def _load_data(self, name: str) -> Any:
+        with suppress(Exception):
+            # A file that is cut short fails to decode. Damage within the machine code would not, and could crash.
+            data, is_sealed, checksum = Path(self._data_path(name)).read_bytes().rpartition(_SEAL)
+            if not is_sealed or zlib.crc32(data) == int(checksum, 16):
+                return super()._load_data(name)
+        return None
+
+
+class _Cache(FunctionCache):  # type: ignore[misc]
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function)
+        self._cache_file = _Files(self.cache_path, self._impl.filename_base, self._impl.locator.get_source_stamp())
+
+    def save_overload(self, signature: Any, compiled_code: Any) -> None:
+        with suppress(OSError):  # a full disk costs only time
+            super().save_overload(signature, compiled_code)
