@@ -1,85 +1,56 @@
-"""The `tracermap` command."""
+"""The `tracermap` process. This module imports next to nothing, so that Ctrl-C is handled from the first moment."""
 
-import errno
 import gc
 import os
 import signal
 import sys
 import warnings
 from collections.abc import Sequence
-from typing import Any, NoReturn
-
-from tracermap.imaging.errors import InputError
-from tracermap.pipelines.interface import arguments
-from tracermap.pipelines.options.job import Job, require
 
 _THREAD_LIMITS = ("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS", "ITK_GLOBAL_DEFAULT_NUMBER_OF_THREADS")
+_INTERRUPTED = 130
 
 
-def main() -> NoReturn:
-    # The engine's workers are the only threads that should compute.
-    os.environ.update(dict.fromkeys(_THREAD_LIMITS, "1"))
-    warnings.simplefilter("ignore")  # a library's warning may quote a patient's details from a header
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))
-    # Imports make millions of objects that are never garbage. Searching them takes a fifth of a short run.
-    gc.set_threshold(500_000)
-    status = run(sys.argv[1:])
+def main() -> None:
+    interrupts: list[int] = []
+
+    def interrupt(number: int, _: object) -> None:
+        interrupts.append(number)
+        raise KeyboardInterrupt
+
+    def on_unraisable(fault: "sys.UnraisableHookArgs") -> None:
+        """Python drops what a finaliser or a callback from C raises, so the interrupt is sent again."""
+        if not interrupts:
+            return sys.__unraisablehook__(fault)
+        from threading import Timer
+
+        return Timer(0.05, signal.raise_signal, interrupts[-1:]).start()
+
+    try:
+        sys.unraisablehook = on_unraisable
+        if signal.getsignal(signal.SIGINT) is not signal.SIG_IGN:  # as it is in a shell's background
+            signal.signal(signal.SIGINT, interrupt)
+        signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))
+        # The engine's workers are the only threads that should compute.
+        os.environ.update(dict.fromkeys(_THREAD_LIMITS, "1"))
+        warnings.simplefilter("ignore")  # a library's warning may quote a patient's details from a header
+        # Imports make millions of objects that are never garbage. Searching them takes a fifth of a short run.
+        gc.set_threshold(500_000)
+        status = run(sys.argv[1:])
+        signal.signal(signal.SIGINT, signal.SIG_IGN)
+    except BaseException:
+        # A library that is interrupted while it loads may raise an error of its own, such as ImportError.
+        if not interrupts:
+            raise
+        signal.signal(signal.SIGINT, signal.SIG_IGN)
+        print("tracermap: interrupted; no unfinished result was kept.", file=sys.stderr)
+        status = _INTERRUPTED
     gc.freeze()
     sys.exit(status)
 
 
 def run(words: Sequence[str]) -> int:
     """The exit status: 0 done, 2 bad input or usage. A bug raises, which Python ends with 1."""
-    try:
-        command = arguments.parse(words)
-        if isinstance(command, str):
-            _show(command)
-            return 0
-        return _run_job(*command)
-    except arguments.UsageError as error:
-        return _refuse(str(error))
-    except InputError as error:
-        return _refuse(str(error))
-    except OSError as error:
-        full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
-        way_out = (
-            "Free some disk space, or point -o and TMPDIR elsewhere." if full else "Check the path and its permissions."
-        )
-        return _refuse(f"{error.filename or 'the output'}: {error.strerror or error}. {way_out}")
-    except MemoryError:
-        return _refuse("the machine ran out of memory. Lower --memory or --workers.")
-    except KeyboardInterrupt:
-        print("tracermap: interrupted; no unfinished result was kept.", file=sys.stderr)
-        return 130
+    from tracermap.pipelines.interface.command import exit_status
 
-
-def _run_job(job: Job[Any], given: dict[str, Any]) -> int:
-    request = job.parse(given)
-    if "out" in job.options:
-        require(request.options.out, "the output (-o OUT)")
-    outcome = job.execute(request)
-    for warning in outcome.warnings:
-        print(f"warning: {_printable(warning)}", file=sys.stderr)
-    if not request.control.get("quiet"):
-        _show(outcome.summary())
-    return 2 if getattr(outcome, "failed", False) else 0
-
-
-def _show(text: str) -> None:
-    try:
-        print(_printable(text), flush=True)
-    except BrokenPipeError:  # a reader such as `head` has seen enough
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-
-
-def _refuse(message: str) -> int:
-    print(f"tracermap: error: {_printable(message)}", file=sys.stderr)
-    return 2
-
-
-def _printable(text: str) -> str:
-    """Names from files must not steer the terminal, nor fail in its encoding."""
-    encoding = sys.stdout.encoding or "utf-8"
-    return (
-        "".join(c if c.isprintable() or c == "\n" else " " for c in text).encode(encoding, "replace").decode(encoding)
-    )
+    return exit_status(words)

@@ -106,6 +106,32 @@ def test_ctrl_c(function, words, cli, tmp_path):
 
 @pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals")
 @pytest.mark.parametrize(
+    ("module", "how"),
+    [
+        *((module, "strike()") for module in ("argparse", "numpy", "numba")),
+        ("numpy", "type('Dropped', (), {'__del__': strike})(); [time.sleep(0.01) for _ in range(500)]"),
+        ("numpy", "with contextlib.suppress(KeyboardInterrupt): strike()\n        raise ImportError"),
+    ],
+)
+def test_ctrl_c_during_start_up(module, how, words, tmp_path):
+    code = f"""
+import contextlib, signal, sys, time
+def strike(*_):
+    signal.raise_signal(signal.SIGINT)
+def on_import(event, details):
+    if event == "import" and details[0] == {module!r}:
+        {how}
+signal.signal(signal.SIGINT, signal.default_int_handler)
+sys.addaudithook(on_import)
+from tracermap.pipelines.interface.cli import main
+main()
+"""
+    run = subprocess.run([sys.executable, "-c", code, *map(str, words)], capture_output=True, text=True, check=False)
+    assert run.returncode == 130 and run.stderr.count("\n") == 1 and not list(tmp_path.iterdir()), run.stderr
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals")
+@pytest.mark.parametrize(
     ("function", "call"),
     [
         ("tracermap.imaging.formats.nifti:write_nifti", 2),
