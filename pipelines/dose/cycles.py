@@ -106,6 +106,7 @@ def _from_result(given: Source, stated: Stated, engine: Engine, record: Record) 
         raise InputError(source, "it has no TIA map or table. Give the folder that tia wrote.")
     if tia is not given:
         record.add_input("tia", [Path(given, "run.json"), Path(given, "tia.nii.gz" if tia.image else "regions.tsv")])
+    record.require_same_patient(tia.record, source)
     if not record.methods:
         record.continue_from(tia.record)
     record.patients |= tia.record.patients

@@ -7,7 +7,6 @@ key, so that runs in parallel need no lock.
 import hmac
 import os
 import re
-import secrets
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -16,25 +15,33 @@ PREFIX = "private:"
 _DIGITS = 24
 _KEY = re.compile(rf"{PREFIX}([0-9a-f]{{{_DIGITS}}})(:.*)?", re.DOTALL)
 """A choice of regions may follow it, as it follows a mask's path."""
+_SECRET_OF_THIS_PROCESS = os.urandom(32).hex()
 
 
 def key_for(value: str) -> str:
-    """The same value always gets the same key, which only the holder of the index can check a guess against.
+    """The same value always gets the same key. Where the index cannot be written, the key stands for nothing."""
+    name = keyed_hash(value)
+    with suppress(OSError):
+        if _read(path := _folder() / name) != value:
+            _write(path, value)
+    return PREFIX + name
 
-    Where the index cannot be written, the key stands for nothing.
-    """
+
+def keyed_hash(value: str) -> str:
+    """Only the holder of the index can check a guess against it."""
+    return hmac.new(os.fsencode(_secret()), os.fsencode(value), "sha256").hexdigest()[:_DIGITS]
+
+
+def _secret() -> str:
     try:
         folder = _folder()
         folder.mkdir(0o700, parents=True, exist_ok=True)
-        # Runs that race may each make a secret. Their keys still resolve, since that needs no secret.
+        # Runs that race may each make a secret. Their keys still resolve, since that needs none.
         if not (secret := _read(folder / "secret")):
-            _write(folder / "secret", secret := secrets.token_hex())
-        name = hmac.new(os.fsencode(secret), os.fsencode(value), "sha256").hexdigest()[:_DIGITS]
-        if _read(folder / name) != value:
-            _write(folder / name, value)
+            _write(folder / "secret", secret := os.urandom(32).hex())
     except OSError:
-        name = secrets.token_hex(_DIGITS // 2)
-    return PREFIX + name
+        return _SECRET_OF_THIS_PROCESS
+    return secret
 
 
 def is_key(value: Any) -> bool:

@@ -22,6 +22,7 @@ from tracermap.pipelines.results.base import Delivery, Result
 from tracermap.pipelines.results.dose import DoseResult
 from tracermap.pipelines.results.maps import STATUS, Map
 from tracermap.pipelines.results.migration import details_from_record
+from tracermap.pipelines.results.patients import PatientMark
 from tracermap.pipelines.results.pet import PetResult
 from tracermap.pipelines.results.publish import RECORD, is_saved_result
 from tracermap.pipelines.results.record import FORMAT, Record
@@ -42,6 +43,7 @@ class _StoredRecord(msgspec.Struct):
     outputs: list[str]
     finished: datetime
     started: datetime | None = None
+    patient_marks: list[PatientMark] = []
 
 
 def load_result(source: Any, report: Callable[[Any], str] | None = None, *, whole: bool = False) -> Result:
@@ -62,6 +64,7 @@ def load_result(source: Any, report: Callable[[Any], str] | None = None, *, whol
         methods=stored.methods,
         citations=stored.citations,
         earlier_inputs=stored.inputs,
+        earlier_marks={*stored.patient_marks},
         started=stored.started or stored.finished,
     )
     tables = {

@@ -10,13 +10,14 @@ import platform
 import re
 import sys
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from tracermap.imaging.errors import InputError
 from tracermap.imaging.masks import split_choice
 from tracermap.imaging.series import Patient
 from tracermap.imaging.timeline import Timeline
@@ -25,6 +26,7 @@ from tracermap.pipelines.options.index import is_key, key_for
 from tracermap.pipelines.options.job import Request
 from tracermap.pipelines.options.settings import settings_text
 from tracermap.pipelines.results.concealing import Concealer, is_path, stand_ins_for
+from tracermap.pipelines.results.patients import PatientMark, are_of_different_patients, marks_of
 from tracermap.pipelines.results.publish import output_checksums
 from tracermap.version import __version__
 
@@ -49,6 +51,8 @@ class Record:
     earlier_inputs: list[dict[str, Any]] = field(default_factory=list)
     """For a result that was loaded, its inputs as they were recorded."""
     patients: set[Patient] = field(default_factory=set)
+    earlier_marks: set[PatientMark] = field(default_factory=set)
+    """What tells the patients of a result that was loaded, or that this run builds on."""
     states: dict[Path, tuple[int, int] | None] = field(default_factory=dict)
     """Each input's size and time when it was read."""
     started: datetime = field(default_factory=lambda: datetime.now(UTC).replace(microsecond=0))
@@ -90,6 +94,17 @@ class Record:
         self.warn(*earlier.warnings)
         if earlier.label and not self.label:
             self.set("label", earlier.label, "read")
+
+    def require_same_patient(self, earlier: "Record", source: object) -> None:
+        """Refuse a result that is known to be of another patient than all that this run has read so far."""
+        theirs = earlier.earlier_marks | marks_of(earlier.patients)
+        if are_of_different_patients(self.earlier_marks | marks_of(self.patients), theirs):
+            raise InputError(
+                source,
+                "its scans name another patient than the other inputs do. Give one patient's cycles or, if they were "
+                "only anonymised apart, remove patient_marks from its run.json.",
+            )
+        self.earlier_marks |= theirs
 
     def add_input(self, role: str, files: Sequence[Path]) -> None:
         """The many files of a DICOM series count as one input."""
@@ -201,6 +216,7 @@ class Record:
             "finished": datetime.now(UTC).isoformat(timespec="seconds"),
             "versions": {"tracermap": __version__, "python": platform.python_version(), **loaded},
             "inputs": checksums,
+            "patient_marks": [asdict(mark) for mark in sorted(record.earlier_marks | marks_of(record.patients))],
             "settings": record.settings,
             "results": record.results,
             "warnings": record.warnings,

@@ -81,6 +81,19 @@ def test_settings_repeat_a_run_here_and_ask_for_the_paths_elsewhere(home, cli, t
     assert Path("first/settings.toml").read_text() == Path("second/settings.toml").read_text()
 
 
+def test_cycles_of_two_patients_are_told_apart_without_their_names(home, cli, tmp_path, monkeypatch):
+    for name in ("first", "second"):
+        cli("tia", *home, *QUICK, "--no-report", "-o", name)
+    for file in Path(HOME).rglob("IM*"):
+        file.write_bytes(file.read_bytes().replace(b"MRN-73519", b"MRN-73520"))
+    cli("tia", *home, *QUICK, "--no-report", "-o", "other")
+    monkeypatch.setenv("TRACERMAP_INDEX", str(tmp_path / "another account"))
+    cli("tia", *home[:2], *QUICK, "--no-report", "-o", "elsewhere")
+    words = ["--method", "local", "--register", "off", "--no-report", "-o", "dose"]
+    assert "other: its scans name another patient" in cli.refusal("dose", "first", "other", *words)
+    cli("dose", "first", "second", "elsewhere", *words)
+
+
 def test_data_in_memory_is_asked_for(cli, tmp_path):
     tracermap.tia({"time [h]": [4, 24], "kidney [FIA]": [0.02, 0.01]}, tmp_path / "a", nuclide="Lu-177", method="mono")
     assert "--source FILE" in cli.refusal("tia", "--config", tmp_path / "a/settings.toml", "-o", tmp_path / "b")
