@@ -20,11 +20,12 @@ def main() -> None:
 
     def on_unraisable(fault: "sys.UnraisableHookArgs") -> None:
         """Python drops what a finaliser or a callback from C raises, so the interrupt is sent again."""
-        if not interrupts:
-            return sys.__unraisablehook__(fault)
-        from threading import Timer
+        if interrupts:
+            from threading import Timer
 
-        return Timer(0.05, signal.raise_signal, interrupts[-1:]).start()
+            Timer(0.05, signal.raise_signal, interrupts[-1:]).start()
+        else:
+            sys.__unraisablehook__(fault)
 
     try:
         sys.unraisablehook = on_unraisable

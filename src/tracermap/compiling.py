@@ -3,7 +3,6 @@
 import zlib
 from collections.abc import Callable
 from contextlib import suppress
-from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
@@ -40,9 +39,9 @@ class _Files(IndexDataCacheFile):  # type: ignore[misc]
             return {}
 
     def _load_data(self, name: str) -> Any:
-        with suppress(Exception):
+        with suppress(Exception), open(self._data_path(name), "rb") as file:  # noqa: PTH123
             # A file that is cut short fails to decode. Damage within the machine code would not, and could crash.
-            data, is_sealed, checksum = Path(self._data_path(name)).read_bytes().rpartition(_SEAL)
+            data, is_sealed, checksum = file.read().rpartition(_SEAL)
             if not is_sealed or zlib.crc32(data) == int(checksum, 16):
                 return super()._load_data(name)
         return None
