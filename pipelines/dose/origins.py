@@ -34,6 +34,7 @@ class SourceFiles:
 
         series, regions, drawn_on = (next(iter(given(name)), None) for name in ("series", "regions", "regions_on"))
         checksum = next((each.get("sha256") for each in record.earlier_inputs if each.get("role") == "regions"), None)
+        series = record.results.get("scan_series", series)  # those that were chosen from a patient's folder
         scans = [str(each) for each in given("source")]
         return cls(scans, series and str(series), regions and str(regions), drawn_on and int(drawn_on), checksum)
 

@@ -77,6 +77,7 @@ def from_sources(options: TiaOptions, engine: Engine, record: Record) -> TiaResu
     companions = companions_of(scans, [*scans, *others], export.entries, export.is_named)
     companions = [_wanted(export, each, options, record) for each in companions]
     record.note(chosen=_account(export, injection, scans, companions))
+    record.note(scan_series=",".join(scan.entry.key for scan in scans))
 
     opened = [_labelled(export, scan) for scan in scans]
     first = min(range(len(scans)), key=lambda index: str(scans[index].start))
