@@ -17,6 +17,7 @@ from tracermap.pipelines.options.job import Request
 from tracermap.pipelines.options.methods import Method
 from tracermap.pipelines.report.render import render_result
 from tracermap.pipelines.results.base import Delivery, Result, publish
+from tracermap.pipelines.results.checks import STATUSES, Outcome, note_check
 from tracermap.pipelines.results.naming import Naming
 from tracermap.pipelines.results.publish import Destination
 from tracermap.pipelines.results.record import Record
@@ -67,6 +68,8 @@ def note_model(record: Record, model: Model[Any], method: Method) -> None:
     """Record the method's sentence, what it used for the whole study, and the options that it had no use for."""
     record.step(model.summary, model.citation)
     record.warn(*model.warnings)
+    if model.warnings:
+        note_check(record, STATUSES, Outcome.WARNED)
     for name, setting in model.settings.items():
         if name not in method.changed:
             record.set(name, setting_text(setting) if setting.units else setting.value, setting.origin)

@@ -9,6 +9,7 @@ from tracermap.imaging.tables.account import Account, listed
 from tracermap.imaging.tables.headings import Hints
 from tracermap.imaging.tables.pet import read_frame_table
 from tracermap.pipelines.options.groups import ReadingFrames, Tables
+from tracermap.pipelines.results.checks import COLUMNS, checking
 from tracermap.pipelines.results.record import Record
 
 
@@ -23,7 +24,8 @@ def note_tables(record: Record, role: str, accounts: Sequence[Account]) -> None:
         content = account.content(f"{role} table" + f" {number}" * (len(distinct) > 1))
         record.note(tables=[*record.results.get("tables", []), content])
         where = f" ({content['table']})" * (role != "therapy")
-        record.warn(*(f"{warning[:-1]}{where}." for warning in account.all_warnings))
+        with checking(record, COLUMNS):
+            record.warn(*(f"{warning[:-1]}{where}." for warning in account.all_warnings))
 
 
 def note_unused_hints(record: Record, hints: Hints) -> None:

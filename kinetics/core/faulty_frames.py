@@ -54,6 +54,11 @@ class Fault:
     curves: tuple[int, ...]
 
 
+def can_be_checked(frames: Frames) -> bool:
+    """Whether enough frames lie after the first minutes to show a smooth curve."""
+    return bool(np.count_nonzero(frames.start >= SMOOTH_FROM) >= _FEWEST_FRAMES)
+
+
 def faults_of_columns(curves: Curves[Frames]) -> list[Fault]:
     """Find the faulty frames of curves that may have nothing to do with each other.
 

@@ -24,6 +24,7 @@ from tracermap.pipelines.dose.slabs import computed, non_negative, total
 from tracermap.pipelines.engine.scheduler import Engine
 from tracermap.pipelines.options.declaration import flag
 from tracermap.pipelines.options.groups import Source
+from tracermap.pipelines.results import checks
 from tracermap.pipelines.results.base import Result
 from tracermap.pipelines.results.loading import load_result
 from tracermap.pipelines.results.maps import View
@@ -111,6 +112,7 @@ def _from_result(given: Source, stated: Stated, engine: Engine, record: Record) 
         record.continue_from(tia.record)
     record.patients |= tia.record.patients
     record.warn(*tia.record.warnings)
+    checks.carry_checks(record, tia.record)
     rows, injected = {row["region"]: row for row in tia.table}, _injected(tia)
     if stated.nuclide and tia.nuclide and stated.nuclide != tia.nuclide:
         raise InputError("--nuclide", f"{source} was fitted for {tia.nuclide}. Leave it out, or run tia again with it.")
@@ -184,6 +186,8 @@ def _from_map(source: Source, stated: Stated, engine: Engine, record: Record) ->
             raise InputError(name, f"it {fault}")
         record.warn(f"The TIA map {fault}")
     record.step("The time-integrated activity came as a map, without an uncertainty.")
+    record.note(tia_without_deviation=True)
+    checks.note_check(record, checks.STATUSES, checks.Outcome.NOT_RUN, "The map of TIA was made elsewhere.")
     scan = PlacedScan(0.0, 1, grid, frame_key(series.frame_of_reference), describe_transform(None), 0.0, 0.0, None)
     view = View(grid, tuple(slice(0, n) for n in grid.shape))
     return Cycle(name, nuclide, injected or None, Maps(grid, [scan], view, tia, computed(engine, np.isfinite, tia)))

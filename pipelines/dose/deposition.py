@@ -23,6 +23,7 @@ from tracermap.pipelines.dose.slabs import computed, non_negative
 from tracermap.pipelines.dose.transport import Transport
 from tracermap.pipelines.engine.scheduler import Engine
 from tracermap.pipelines.options.job import require
+from tracermap.pipelines.results.checks import NOISE, Outcome, note_check
 from tracermap.pipelines.results.record import Record
 
 _CONVOLUTION_BYTES = 40
@@ -132,6 +133,7 @@ class _MonteCarlo(Deposition):
         sampled, noise = to_noise(self._transport(tia, density), self.noise, self.seed, regions, self.engine)
         self.record.note(monte_carlo_noise=[*self.record.results.get("monte_carlo_noise", []), noise])
         self.record.step(f"The noise was below {noise:.2%} in 95% of the voxels above a tenth of the greatest dose.")
+        note_check(self.record, NOISE, Outcome.WARNED if noise > _OVERSTATED * self.noise else Outcome.PASSED)
         if noise > _OVERSTATED * self.noise:
             self.record.warn(
                 f"The Monte Carlo noise of the hottest voxels is up to {noise:.1%}, as the time for it is bounded. "

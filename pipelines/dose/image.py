@@ -28,6 +28,7 @@ from tracermap.pipelines.dose.slabs import computed, slabs_of
 from tracermap.pipelines.dose.tissue import tissue_density, with_chosen_cts
 from tracermap.pipelines.engine.scheduler import Engine
 from tracermap.pipelines.options.groups import Source
+from tracermap.pipelines.results.checks import COVERAGE, checking
 from tracermap.pipelines.results.dose import BED, DOSE, DoseResult
 from tracermap.pipelines.results.maps import Map, Preview, Shades
 from tracermap.pipelines.results.record import Record
@@ -78,7 +79,8 @@ def from_maps(
     shared = [name for name in doses[0].means if all(name in dose.means for dose in doses)]
     means = {name: np.sum([dose.means[name] for dose in doses], axis=0) for name in shared}
     nuclide, injected = in_all(cycles)
-    table, histograms = tabulate(layers, means, targets, known, injected, record)
+    with checking(record, COVERAGE):
+        table, histograms = tabulate(layers, means, targets, known, injected, record)
     shown = Preview(partial(Shades.of_map, Map(TIA, grid, maps[0].tia), image.view))
     return DoseResult(
         record=record,

@@ -13,6 +13,7 @@ from tracermap.imaging.voxels import Voxels
 from tracermap.pipelines.dose.cycles import Maps
 from tracermap.pipelines.dose.slabs import computed, non_negative
 from tracermap.pipelines.engine.scheduler import Engine
+from tracermap.pipelines.results.checks import CYCLES, Outcome, note_check
 from tracermap.pipelines.results.record import Record
 
 _LEAST_CORRELATION, _LEAST_OVERLAP = 0.5, 0.3
@@ -25,6 +26,7 @@ def carried(later: Maps, first: Maps, source: str, *, register: bool, engine: En
     tia = computed(engine, non_negative, later.tia)
     fixed = replace(first, tia=computed(engine, non_negative, first.tia))
     transform = _registered(fixed, replace(later, tia=tia), source, record) if register else None
+    note_check(record, CYCLES, Outcome.PASSED if register else Outcome.OFF, "--register is off." * (not register))
 
     def onto_first(voxels: Voxels, spline: bool | None = None) -> Voxels:
         store = engine.store((1, *first.grid.shape))

@@ -17,6 +17,7 @@ from tracermap.pipelines.dose.cycles import Maps
 from tracermap.pipelines.dose.options import MONTE_CARLO, DepositionOptions
 from tracermap.pipelines.dose.slabs import computed, paint, total
 from tracermap.pipelines.engine.scheduler import Engine
+from tracermap.pipelines.results.checks import CT, Outcome, note_check
 from tracermap.pipelines.results.record import Record
 
 _LUNG = re.compile(
@@ -40,6 +41,7 @@ def with_chosen_cts(
         ct, maps = load_ct(source), cycles[index]
         if (own := maps.scans[0].frame_key) and frame_key(ct.frame_of_reference) not in (None, own):
             record.warn("The CT is in another frame of reference than the first scan. Check that the two line up.")
+            note_check(record, CT, Outcome.WARNED)
         chosen[index] = replace(maps, density=density_on(maps.grid, ct, engine, record))
     return chosen
 
@@ -65,6 +67,7 @@ def tissue_density(
     activity = total(np.asarray, maps.tia) or np.inf
     beyond = total(lambda tia, ct: tia * np.isnan(ct), maps.tia, maps.density) / activity
     in_air = total(lambda tia, ct: tia * (ct < DENSEST_AIR), maps.tia, maps.density) / activity
+    note_check(record, CT, Outcome.WARNED if max(beyond, in_air) > _WORTH_A_WARNING else Outcome.PASSED)
     if beyond > _WORTH_A_WARNING:
         record.warn(f"{beyond:.0%} of the activity lies beyond the CT, where the density is assumed.")
     if in_air > _WORTH_A_WARNING:

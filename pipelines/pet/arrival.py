@@ -28,11 +28,11 @@ def field_curve(image: TimedImage[Frames]) -> Curves[Frames]:
     return Curves(sums.T, segment.timing)
 
 
-def check_arrival(curves: Curves[Frames], timeline: Timeline, blood: InputFunction | None) -> None:
-    """Blood that is just as late shares the scan's clock. Without blood, only the file's own time is doubted."""
+def check_arrival(curves: Curves[Frames], timeline: Timeline, blood: InputFunction | None) -> bool:
+    """Whether it applied. Blood that is as late shares the scan's clock; without it, only a file's time is doubted."""
     origin = timeline.facts.origins.get("injection time", "")
     if blood is None and ("--" in origin or origin.startswith("convention")):
-        return
+        return False
     frames, curve = curves.timing, np.nansum(curves.values, axis=1)
     expected = _AFTER_INJECTION_MIN if blood is None else max(_onset(blood), 0) + _AFTER_BLOOD_MIN
     if (frame := _arrival_frame(frames, curve, expected)) is not None:
@@ -42,7 +42,7 @@ def check_arrival(curves: Curves[Frames], timeline: Timeline, blood: InputFuncti
     ):
         when = "before"
     else:
-        return
+        return True
     raise InputError(
         timeline.facts.source,
         f"tracer arrives {when} its injection time ({origin}), which may be that of the dose's assay. "

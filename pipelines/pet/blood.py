@@ -17,6 +17,7 @@ from tracermap.kinetics.study import PetModel
 from tracermap.pipelines.pet.curves import PetCurves
 from tracermap.pipelines.pet.options import BloodOptions
 from tracermap.pipelines.pet.recordings import MeasuredBlood, recordings_of
+from tracermap.pipelines.results.checks import BLOOD, checking
 from tracermap.pipelines.results.record import Record
 from tracermap.pipelines.running import attributed_to
 
@@ -116,7 +117,8 @@ def _note_alignment(
 
 def _note_input(record: Record, blood: InputFunction, measured: MeasuredBlood) -> None:
     record.set("blood_units", _units(measured), "given" if measured.options.blood_units else "read")
-    record.warn(*blood.warnings)
+    with checking(record, BLOOD):
+        record.warn(*blood.warnings)
     for sentence in ("The arterial input was integrated exactly over each frame.", *blood.notes):
         record.step(sentence)
     if (share := blood.relative_sd["dv"]) >= 0.001:

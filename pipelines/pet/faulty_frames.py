@@ -11,9 +11,10 @@ from tracermap.imaging.regions import box_of
 from tracermap.imaging.timeline import Timeline
 from tracermap.imaging.voxels import Gathered
 from tracermap.kinetics.core.curves import Curves
-from tracermap.kinetics.core.faulty_frames import SMOOTH_FROM, faults_in_common, faults_of_columns
+from tracermap.kinetics.core.faulty_frames import SMOOTH_FROM, can_be_checked, faults_in_common, faults_of_columns
 from tracermap.kinetics.core.frames import Frames
 from tracermap.pipelines.engine.image import MaskedImage, Segment
+from tracermap.pipelines.results.checks import FRAMES, Outcome, note_check
 from tracermap.pipelines.results.record import Record
 
 _CELLS, _MOST_LAYERS, _MOST_ROWS = 6, 48, 96
@@ -39,7 +40,7 @@ def table_without_faults(
         _warn(
             record, int(rows[fault.frame]), curves.timing.select(np.array([fault.frame])), fault.factor, where, outcome
         )
-    _note_check(record)
+    _note_check(record, [curves.timing], has_faults=bool(faults))
     return values
 
 
@@ -54,7 +55,7 @@ def image_without_faults(image: MaskedImage[Frames], timeline: Timeline, record:
                 own = segment.timing.select(np.array([frame]))
                 _warn(record, int(np.argmin(np.abs(starts - own.start))), own, found[frame], where, "left out")
                 faulty.add(frame)
-    _note_check(record)
+    _note_check(record, [segment.timing for segment in image.segments], has_faults=bool(faulty))
     if not faulty:
         return image
     kept = [frame for frame in range(image.voxels.shape[0]) if frame not in faulty]
@@ -70,8 +71,12 @@ def _warn(record: Record, index: int, frame: Frames, factor: float, where: str, 
     )
 
 
-def _note_check(record: Record) -> None:
-    record.step("Each frame after the first minutes was checked against a smooth curve through the others.")
+def _note_check(record: Record, timings: list[Frames], *, has_faults: bool) -> None:
+    if not all(map(can_be_checked, timings)):
+        note_check(record, FRAMES, Outcome.NOT_RUN, "Too few frames lie after the first minutes.")
+    if any(map(can_be_checked, timings)):
+        record.step("Each frame after the first minutes was checked against a smooth curve through the others.")
+        note_check(record, FRAMES, Outcome.WARNED if has_faults else Outcome.PASSED)
 
 
 def _parts(image: MaskedImage[Frames], segment: Segment[Frames]) -> Iterator[tuple[str, Curves[Frames]]]:

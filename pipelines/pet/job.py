@@ -30,7 +30,9 @@ from tracermap.pipelines.pet.rows import map_columns, region_rows
 from tracermap.pipelines.pet.stability import stability_rows
 from tracermap.pipelines.pet.table import read_table, table_among
 from tracermap.pipelines.pet.unused import check_input_options, check_source_options
+from tracermap.pipelines.results import checks
 from tracermap.pipelines.results.base import Delivery
+from tracermap.pipelines.results.checks import Outcome
 from tracermap.pipelines.results.maps import STATUS, Map, View
 from tracermap.pipelines.results.pet import PetImageDetails, PetResult
 from tracermap.pipelines.results.record import Record
@@ -49,6 +51,8 @@ def compute(options: PetOptions, engine: Engine, record: Record) -> PetResult:
         options.method, has_blood=bool(options.arterial.blood), has_reference=options.reference is not None
     )
     check_input_options(options, kind, record)
+    if options.faulty_frames != "drop":
+        checks.note_check(record, checks.FRAMES, Outcome.OFF, "--faulty-frames is keep.")
     hints = hints_of(options.tables, options.computing.memory)
     options = replace(options, reading=with_frames_read(options.reading, hints, record))
     table = table_among(require(options.source, "the image or table"), options.reading.frames)
@@ -100,6 +104,8 @@ def _from_image(
     durations = still.segments[0].timing.duration
     image = masked(still, outlines.mask(series.grid), durations, engine, gaps_allowed=False, rule=within_body)
     outlines.require_on(image)
+    if outlines.regions or outlines.mask_regions or outlines.reference:
+        checks.note_check(record, checks.MASKS, Outcome.PASSED)
     if options.faulty_frames == "drop":
         image = image_without_faults(image, series.timeline, record)
     regions = outlines.regions or [Region.of("mask", 1, image.mask), *filter(None, [outlines.reference])]
@@ -122,8 +128,10 @@ def _fit(
 ) -> FittedStudy:
     """`field` is all that was in view. A delay that is given says how late the tracer arrives there."""
     fitted = fit_study(curves, kind, blood, options.method, record)
-    if options.arterial.delay in (None, "auto"):
-        check_arrival(field, curves.timeline, fitted.input.measured if kind is InputKind.PLASMA else None)
+    if options.arterial.delay not in (None, "auto"):
+        checks.note_check(record, checks.ARRIVAL, Outcome.OFF, "--delay was given.")
+    elif check_arrival(field, curves.timeline, fitted.input.measured if kind is InputKind.PLASMA else None):
+        checks.note_check(record, checks.ARRIVAL, Outcome.PASSED)
     return fitted
 
 

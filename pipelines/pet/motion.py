@@ -15,6 +15,8 @@ from tracermap.imaging.resample import Transform
 from tracermap.kinetics.core.frames import Frames
 from tracermap.pipelines.engine.image import TimedImage
 from tracermap.pipelines.engine.scheduler import Engine
+from tracermap.pipelines.results import checks
+from tracermap.pipelines.results.checks import Outcome
 from tracermap.pipelines.results.pet import Motion
 from tracermap.pipelines.results.record import Record
 
@@ -38,6 +40,7 @@ def correct_motion(
     outcome = ", and resampled." if corrected else f"; none had moved by {_MOVED_MM:g} mm, so none was resampled."
     record.step(f"Frames were registered rigidly on their fine detail{outcome}", SIMPLEITK)
     motion = Motion(image.segments[0].timing.mid, poses[:, 3:], np.degrees(poses[:, :3]), corrected)
+    checks.note_check(record, checks.MOTION, Outcome.WARNED if distances.max() > _MOVED_MM else Outcome.PASSED)
     if not corrected:
         return image, motion
     record.warn(
@@ -57,7 +60,14 @@ def _is_trackable(image: TimedImage[Frames], mode: str, record: Record) -> bool:
         )
     if mode == "auto" and is_possible and grid.shape[0] * grid.spacing[0] > _LONGEST_HEAD_SCAN_MM:
         record.step("Motion was not checked, since the image covers more than a head.")
+        checks.note_check(record, checks.MOTION, Outcome.NOT_RUN, "The image covers more than a head.")
         return False
+    if mode == "off":
+        checks.note_check(record, checks.MOTION, Outcome.OFF, "--motion is off.")
+    elif not is_possible:
+        checks.note_check(
+            record, checks.MOTION, Outcome.NOT_RUN, "There are too few frames or slices, or several beds."
+        )
     return is_possible and mode != "off"
 
 
@@ -67,6 +77,7 @@ def _track(image: TimedImage[Frames], mode: str, record: Record) -> tuple[Tracke
     pictures = [Picture.of(image.voxels, frame, image.grid, _PICTURE_VOXELS) for frame in range(len(frames))]
     periods = _periods(frames, np.array([picture.values.mean() for picture in pictures]))
     if len(periods) < 2:
+        checks.note_check(record, checks.MOTION, Outcome.NOT_RUN, "The scan is too short.")
         return None
 
     def summed(chosen: Array) -> Picture:
@@ -78,6 +89,7 @@ def _track(image: TimedImage[Frames], mode: str, record: Record) -> tuple[Tracke
     tracker = Tracker.around(checked[0])
     if mode == "auto" and tracker.distance(tracker.evident_moves(checked)).max() < _SUSPECT_MM:
         record.step("A check of the frames found no head motion.")
+        checks.note_check(record, checks.MOTION, Outcome.PASSED)
         return None
     poses = np.zeros((len(frames), 6))
     for period, pose in zip(periods, tracker.poses([summed(period) for period in periods]), strict=True):

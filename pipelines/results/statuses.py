@@ -8,6 +8,7 @@ from tracermap.imaging.grid import Array
 from tracermap.imaging.tables.write import Row
 from tracermap.imaging.voxels import Voxels
 from tracermap.kinetics.core.status import Status
+from tracermap.pipelines.results.checks import STATUSES, checking
 from tracermap.pipelines.results.maps import Map
 from tracermap.pipelines.results.record import Record
 
@@ -64,9 +65,10 @@ def _noted(what: str, counts: Array, needs_attention: Array, record: Record) -> 
     """Record the counts, and warn of the statuses that need attention."""
     named = {Status(code).text: int(count) for code, count in enumerate(counts) if count}
     record.note(**{f"{what}_by_status": named})
-    for code in np.flatnonzero(needs_attention).tolist():
-        if code > Status.OUTSIDE_MASK:
-            record.warn(f"{counts[code]} of {_tried(counts)} {what} have status {code}: {Status(code).text}.")
+    with checking(record, STATUSES):
+        for code in np.flatnonzero(needs_attention).tolist():
+            if code > Status.OUTSIDE_MASK:
+                record.warn(f"{counts[code]} of {_tried(counts)} {what} have status {code}: {Status(code).text}.")
     return {what: named}
 
 

@@ -21,6 +21,7 @@ from tracermap.pipelines.contours import frame_key
 from tracermap.pipelines.engine.gaps import slice_totals
 from tracermap.pipelines.engine.scheduler import Engine
 from tracermap.pipelines.options.groups import Source
+from tracermap.pipelines.results.checks import REGISTRATION, Outcome, note_check
 from tracermap.pipelines.results.record import Record
 from tracermap.pipelines.results.tia import PlacedScan
 from tracermap.pipelines.tia.scans import Scan
@@ -28,6 +29,8 @@ from tracermap.pipelines.tia.scans import Scan
 
 def register(scans: list[Scan], kind: str, cts: Sequence[Source], engine: Engine, record: Record) -> list[Alignment]:
     """How each scan lies against the first. `kind` is rigid, deformable or off."""
+    if kind == "off" and len(scans) > 1:
+        note_check(record, REGISTRATION, Outcome.OFF, "--register is off, so the scans are taken to lie alike.")
     if kind == "off" or len(scans) == 1:
         return [Alignment()] * len(scans)
     if min(min(scan.grid.shape) for scan in scans) < FEWEST_SLICES:
@@ -42,6 +45,7 @@ def register(scans: list[Scan], kind: str, cts: Sequence[Source], engine: Engine
         SIMPLEITK,
     )
     poses = list(engine.map(pairs, "Registering", here=True))
+    note_check(record, REGISTRATION, Outcome.PASSED)
     return [Alignment(), *(_with_organs_followed(scans, poses, engine, record) if kind == "deformable" else poses)]
 
 

@@ -17,6 +17,7 @@ from tracermap.pipelines.engine.placement import Tissue
 from tracermap.pipelines.engine.sampling import draw_sample
 from tracermap.pipelines.engine.scheduler import Engine
 from tracermap.pipelines.options.groups import Source
+from tracermap.pipelines.results.checks import MASKS, Outcome, note_check
 from tracermap.pipelines.results.maps import STATUS, Map, Preview, Shades, View
 from tracermap.pipelines.results.record import Record
 from tracermap.pipelines.results.tia import TIA, TiaImageDetails, TiaResult
@@ -64,6 +65,8 @@ def from_scans(
     tissue = Tissue(image, shows_body=False)
     tissue.require_under(drawn, "--regions")
     tissue.require_under([] if mask is None else [Region.of("mask", 1, mask)], "--mask")
+    if drawn or mask is not None:
+        note_check(record, MASKS, Outcome.PASSED)
     model = prepare_model(draw_sample(image), first.timeline, first.tracer, options, record)
     if outlines:
         measured = outlined_readings(stack, outlines, wide.grid, scans, [each.warp for each in alignments], record)

@@ -4,12 +4,16 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 
+import numpy as np
+
 from tracermap.dosimetry.time_activity.study import TherapyModel
 from tracermap.imaging.tables.write import Row
 from tracermap.imaging.timeline import Timeline
 from tracermap.imaging.units import factor_to
 from tracermap.kinetics.core.status import Status
+from tracermap.pipelines.results import checks
 from tracermap.pipelines.results.base import Delivery
+from tracermap.pipelines.results.checks import Outcome
 from tracermap.pipelines.results.maps import Map
 from tracermap.pipelines.results.record import Record
 from tracermap.pipelines.results.statuses import count_statuses, status_columns
@@ -60,7 +64,9 @@ def tia_result(
     for row, status in zip(rows, scans.statuses, strict=False):
         if Status(row["status"]).has_value and (status is Status.CUT_OFF or not row["status"]):
             row.update(status_columns(status))
-    _warn_of_disagreement(rows, record)
+    if any(np.isfinite(row.get("tiac_voxel_sum_h", np.nan)) for row in rows):
+        with checks.checking(record, checks.VOXEL_SUMS):
+            _warn_of_disagreement(rows, record)
     counts = count_statuses(scans.layers, "curves", rows, record)
     unaided = [row for row in rows if not row.get("previous_weight")]
     if uncertain := [row["region"] for row in unaided if row.get("extrapolated", 0) > _MOSTLY_EXTRAPOLATED]:
@@ -68,6 +74,7 @@ def tia_result(
             f"Over half of the integral lies beyond the last reading for {len(uncertain)} curve(s), such as "
             f"{uncertain[0]}. A later reading would settle it."
         )
+    _note_shapes(curves, record, is_extrapolated=bool(uncertain))
     return TiaResult(
         record=record,
         table=rows,
@@ -83,6 +90,13 @@ def tia_result(
         plots=curve_plots(curves, (model, fits), method, rows) if delivery.report else [],
         image=scans.details,
     )
+
+
+def _note_shapes(curves: list[TimeActivityCurve], record: Record, *, is_extrapolated: bool) -> None:
+    checks.note_check(record, checks.EXTRAPOLATION, Outcome.WARNED if is_extrapolated else Outcome.PASSED)
+    if few := sum(0 < len(set(curve.schedule.hours)) <= 2 for curve in curves):
+        reason = f"{few} of {len(curves)} curves have one or two readings, which any curve can follow."
+        checks.note_check(record, checks.STATUSES, Outcome.NOT_RUN, reason)
 
 
 def _zero(curve: TimeActivityCurve, injected_at: float | datetime | None) -> datetime | None:

@@ -16,6 +16,7 @@ from tracermap.imaging.voxels import Voxels, scaled
 from tracermap.pipelines.engine.gaps import slice_totals
 from tracermap.pipelines.engine.scheduler import Engine
 from tracermap.pipelines.options.groups import Reading, Source
+from tracermap.pipelines.results.checks import ACTIVITY, checking
 from tracermap.pipelines.results.record import Record
 from tracermap.pipelines.sources import as_image, note_series, overrides_of
 from tracermap.pipelines.tia.curves import MOST_HELD, check_injected
@@ -64,9 +65,11 @@ def read_scans(
     scans.sort(key=lambda scan: scan.hours)
     for number, scan in enumerate(scans, start=1):
         note_series(record, scan.series, "scan", f"scan{number}_")
-        _check_activity(scan, activity, record)
+        with checking(record, ACTIVITY):
+            _check_activity(scan, activity, record)
     for earlier, later in pairwise(scans):
-        _check_pair(earlier, later, record)
+        with checking(record, ACTIVITY):
+            _check_pair(earlier, later, record)
     if any(scan.series.timeline.decay is Decay.INJECTION for scan in scans):
         record.step("Physical decay, which the export had removed, was put back.")
     return scans if predict is None else [_predicted(scan, predict, record) for scan in scans]
