@@ -6,6 +6,8 @@ LASSMANN = "Lassmann M et al. Eur J Nucl Med Mol Imaging 2008;35:1405-1412."
 HANSCHEID = "Hänscheid H et al. Endocr Relat Cancer 2009;16:1283-1289."
 FROM_BLOOD = 108e-3
 """Gy for each MBq·h in a mL of blood."""
+DENSITY = 1.06
+"""g/mL."""
 SHARE_IN_BLOOD = 0.14
 """Of the whole body's decays, for iodide after thyroidectomy."""
 SHARE_DEVIATION = 0.22

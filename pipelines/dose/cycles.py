@@ -65,6 +65,10 @@ class Cycle:
     rows: dict[str, Row] = field(default_factory=dict)
     """Those of the table of `tia`, by region."""
 
+    @property
+    def agent(self) -> str:
+        return str(self.result.record.settings.get("agent", {}).get("value", "")).lower() if self.result else ""
+
 
 def open_cycles(sources: Sequence[Source], stated: Stated, engine: Engine, record: Record) -> list[Cycle]:
     if len(sources) > _MOST_CYCLES:

@@ -34,7 +34,12 @@ def from_tables(
 ) -> DoseResult:
     given, delivery = options.table, delivery_for(options.products, None, engine)
     masses = by_region(given.mass, list({name: 0 for cycle in cycles for name in cycle.rows}), "--mass")
-    curves = [curves_of(cycle, set(masses)) for cycle in cycles]
+    curves = [curves_of(cycle, set(masses), record) for cycle in cycles]
+    whole = {
+        each.name for own in curves for each in own if each.kind == WHOLE_BODY or (each.kind == BLOOD and each.per_ml)
+    }
+    if needless := sorted(whole & masses.keys()):
+        raise InputError("--mass", f"the dose of {needless[0]} does not rest on it. Leave it out, and give --weight.")
     has_rates = all(each.half_life_h > 0 for own in curves for each in own if np.isfinite(each.integral).any())
     effect, (nuclide, injected) = Effect.of(options.repair, record, has_rates=has_rates), in_all(cycles)
     if given.s_values is not None and " and " in nuclide:
@@ -48,7 +53,7 @@ def from_tables(
     doses = []
     for cycle, own in zip(cycles, curves, strict=True):
         terms = _organs(own, masses, s_values, partial(bodies, cycle.nuclide), cycle.source, record)
-        terms |= _body_and_blood(own, cycle, given, partial(bodies, cycle.nuclide), rbe, used, record)
+        terms |= _body_and_blood(own, cycle, given, masses, partial(bodies, cycle.nuclide), rbe, used, record)
         if s_values:
             _add_cross_dose(terms, own, masses, s_values, record)
         doses.append({name: _dose(each, effect) for name, each in terms.items()})
@@ -59,6 +64,16 @@ def from_tables(
     table = [
         _row(name, doses, cycles, masses, rbe, effect, record) for name in {name: 0 for each in doses for name in each}
     ]
+    if not table:
+        raise InputError(cycles[0].source, "none of its curves gives a dose. Add an organ's, or the whole body's.")
+    if BLOOD in (plain_name(name) for name, _ in options.limit) and all(
+        plain_name(r["region"]) != BLOOD for r in table
+    ):
+        raise InputError(
+            "--limit",
+            "there is no blood dose. It needs the whole body's curve with blood samples or, for I-131 as iodide, with "
+            "--weight, --height and --sex.",
+        )
     is_alone = not s_values and any(curve.kind == ORGAN for curve in curves[0])
     return DoseResult(
         record=record,
@@ -81,10 +96,11 @@ def _organs(
 ) -> dict[str, Terms]:  # fmt: skip
     """The self-dose of those with a mass. The others must have theirs in the table of S values."""
     listed = {plain_name(target) for target, own in s_values.items() if plain_name(target) in own}
-    organs = [curve for curve in curves if curve.kind == ORGAN or curve.name in masses]
+    organs = [curve for curve in curves if curve.kind == ORGAN or (curve.kind == REMAINDER and curve.name in masses)]
     lacking = [
         each.name for each in organs if each.name not in masses and (each.per_ml or plain_name(each.name) not in listed)
     ]
+    lacking += [each.name for each in curves if each.kind == BLOOD and not each.per_ml and each.name not in masses]
     if lacking:
         example = shlex.quote(f"{lacking[0]}=310g")
         raise InputError(source, f"the mass of {', '.join(lacking[:20])} is missing. Give each like --mass {example}.")
@@ -99,13 +115,12 @@ def _organs(
 
 
 def _whole_organ(curve: Curve, grams: float) -> Curve:
-    ml = grams / SOFT_TISSUE if curve.per_ml else 1
-    return replace(curve, per_ml=False, integral=curve.integral * ml, deviation=curve.deviation * ml)
+    return replace(curve.times(grams / SOFT_TISSUE if curve.per_ml else 1), per_ml=False)
 
 
 def _body_and_blood(
-    curves: list[Curve], cycle: Cycle, given: TableOptions, self_dose: Callable[[str, float], SValue], rbe: float,
-    used: set[str], record: Record,
+    curves: list[Curve], cycle: Cycle, given: TableOptions, masses: Mapping[str, float],
+    self_dose: Callable[[str, float], SValue], rbe: float, used: set[str], record: Record,
 ) -> dict[str, Terms]:  # fmt: skip
     body, sampled = (next((curve for curve in curves if curve.kind == kind), None) for kind in (WHOLE_BODY, BLOOD))
     if body is None:
@@ -125,6 +140,8 @@ def _body_and_blood(
     terms, is_iodine = {body.name: [(body, own)]}, cycle.nuclide == "I-131"
     gray = blood.from_body(given.weight) if is_iodine else own.photons
     from_body = body, SValue(gray, gray)
+    if sampled and not sampled.per_ml:
+        sampled = sampled.times(blood.DENSITY / masses[sampled.name])
     if sampled and is_iodine:
         record.step("Blood dose came from the blood's and the whole body's curves.", blood.LASSMANN)
         terms[BLOOD] = [(sampled, SValue(blood.FROM_BLOOD)), from_body]
@@ -134,6 +151,10 @@ def _body_and_blood(
     elif is_iodine and (given.height or given.sex):
         if not (given.height and given.sex):
             raise InputError("--sex" if given.height else "--height", "blood dose without samples needs it. Give it.")
+        if "mibg" in cycle.agent:
+            raise InputError(
+                cycle.source, "blood dose from the whole body alone holds for iodide, not mIBG. Add blood samples."
+            )
         used |= {"height", "sex"}
         with attributed_to(cycle.source):
             gray = blood.FROM_BLOOD * blood.SHARE_IN_BLOOD / blood.blood_volume(given.weight, given.height, given.sex)
@@ -141,7 +162,7 @@ def _body_and_blood(
         # The share in blood is a population's, and its error is independent of the fit's.
         share = replace(body, name=BLOOD, integral=0 * body.integral, deviation=blood.SHARE_DEVIATION * body.integral)
         terms[BLOOD] = [(body, SValue(gray)), (share, SValue(gray)), from_body]
-    elif is_iodine:
+    elif is_iodine and "mibg" not in cycle.agent:
         record.warn("There is no blood dose. It needs blood samples in the table, or --height and --sex.")
     return terms
 
@@ -174,6 +195,11 @@ def _add_cross_dose(
     for written, own in s_values.items():
         key = plain_name(written)
         name = targets.get(key, written)
+        if rest == WHOLE_BODY and key != rest and {key, rest} <= sources.keys() and rest in own:
+            record.warn(
+                "S values from the total body include the target's own share of it, so organs with a curve get "
+                "somewhat too much dose. Give S values from the remainder instead."
+            )
         if key in (WHOLE_BODY, BLOOD) and WHOLE_BODY in others and (key == WHOLE_BODY or key in targets):
             continue
         for source in sources:

@@ -2,22 +2,24 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
+from tracermap.dosimetry.time_activity.study import Kind
 from tracermap.imaging.errors import InputError
 from tracermap.imaging.grid import Array
 from tracermap.imaging.tables.write import Row
 from tracermap.pipelines.dose.cycles import Cycle
 from tracermap.pipelines.dose.limits import REMAINDER, WHOLE_BODY, plain_name
+from tracermap.pipelines.results.record import Record
 from tracermap.pipelines.results.tia import Readings
 
 BLOOD, ORGAN = "blood", "organ"
 _NAMED_WHOLE_BODY = re.compile(r"(whole|total)_?body|(^|_)wb(_|$)")
-_NAMED_ORGAN = re.compile(r"liver|thyroid|kidney|spleen|lung|lesion|tumou?r|lobe|remnant|stomach|bladder")
-_NEARLY_ALL, _SOON_H = 0.75, 6.0
-"""An unnamed curve that holds this much so soon is the whole body's, as `tia` has it."""
+"""In MBq without an injected activity, or from release 0.1.0, a curve was not fitted as the whole body."""
+_PART_OF_BLOOD = re.compile("plasma|serum")
 
 
 @dataclass(frozen=True)
@@ -31,9 +33,12 @@ class Curve:
     deviation: Array
     half_life_h: float
 
+    def times(self, factor: float) -> Self:
+        return replace(self, integral=self.integral * factor, deviation=self.deviation * factor)
 
-def curves_of(cycle: Cycle, with_mass: set[str]) -> list[Curve]:
-    """A curve that is given a mass is an organ, whatever it holds."""
+
+def curves_of(cycle: Cycle, with_mass: set[str], record: Record) -> list[Curve]:
+    """A curve that is given a mass is an organ, even if it holds nearly all that was injected."""
     assert cycle.result is not None
     readings: Sequence[Readings | None] = cycle.result.readings or [None] * len(cycle.result.table)
     curves = []
@@ -44,18 +49,21 @@ def curves_of(cycle: Cycle, with_mass: set[str]) -> list[Curve]:
             if read
             else any(row.get(c, 0) > 0 for c in ("tiac_h_per_ml", "tia_mbq_h_per_ml"))
         )
-        starts_whole = read and read.units == "FIA" and read.values[:1] > [_NEARLY_ALL] and read.hours[0] <= _SOON_H
-        looks_whole = starts_whole or cycle.result.record.options.get("kind") == "whole-body"
-        if per_ml:
-            kind = BLOOD if BLOOD in key and name not in with_mass else ORGAN
-        elif key == REMAINDER:
+        if key == REMAINDER and not per_ml:
             kind = REMAINDER
-        elif name in with_mass or _NAMED_ORGAN.search(key):
-            kind = ORGAN
+        elif Kind(read.kind) is Kind.BLOOD if read else BLOOD in key:
+            kind = BLOOD
+        elif _NAMED_WHOLE_BODY.search(key) and not per_ml:
+            kind = WHOLE_BODY
         else:
-            kind = WHOLE_BODY if _NAMED_WHOLE_BODY.search(key) or looks_whole else ORGAN
+            kind = WHOLE_BODY if read and Kind(read.kind).is_whole_body and name not in with_mass else ORGAN
         integral, deviation = _integrals(row, "_per_ml" * per_ml, cycle.injected_mbq or np.nan)
         curves.append(Curve(name, kind, per_ml, integral, deviation, row.get("effective_half_life_h", np.nan)))
+    # Plasma is fitted as blood is, but its concentration is not that of whole blood.
+    parts = [curve for curve in curves if curve.kind == BLOOD and _PART_OF_BLOOD.search(curve.name.lower())]
+    curves = [curve for curve in curves if not any(curve is part for part in parts)]
+    if parts:
+        record.warn(f"{parts[0].name} is not whole blood, so it gives no dose. Add a curve of whole blood per mL.")
     for kind in (WHOLE_BODY, BLOOD):
         if len(names := [curve.name for curve in curves if curve.kind == kind]) > 1:
             raise InputError(

@@ -29,6 +29,8 @@ class Readings:
     read_units: str = ""
     dates: list[str] = field(default_factory=list)
     """Such as 2024-03-04T10:30, where the sheet or the user gave a date."""
+    kind: str = "organ"
+    """What it was fitted as: organ, blood, whole-body, or relative for a whole body scaled to its first reading."""
 
 
 @dataclass(frozen=True)

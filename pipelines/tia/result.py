@@ -110,6 +110,7 @@ def _readings(curve: TimeActivityCurve, zero: datetime | None) -> Readings:
     readings = Readings(
         hours, curve.values.tolist(), curve.units, dates=[dated(zero, h) for h in hours] if zero else []
     )
+    readings = replace(readings, kind=curve.schedule.kind.value)
     if read is None or not hours:
         return readings
     return replace(

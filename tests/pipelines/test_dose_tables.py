@@ -11,10 +11,10 @@ MEAN_LIFE = 20 / np.log(2)
 DECAY = 0.5 ** (HOURS / 20)
 
 
-def fitted(curves, nuclide="I-131", activity="3700MBq"):
+def fitted(curves, nuclide="I-131", activity="3700MBq", **options):
     """Each curve starts at its value, and halves in 20 h."""
     table = {"time [h]": HOURS} | {name: start * DECAY for name, start in curves.items()}
-    return tracermap.tia(table, nuclide=nuclide, activity=activity, method="mono", no_report=True)
+    return tracermap.tia(table, nuclide=nuclide, activity=activity, no_report=True, **{"method": "mono"} | options)
 
 
 def rows(*cycles, **options):
@@ -47,6 +47,25 @@ def test_blood_dose_from_a_probe_alone(sex, ml):
     hours = fitted({"patient 7 [uSv/h]": 200}).table[0]["tiac_h"]
     assert blood["gy_per_gbq"] == pytest.approx(hours * (108 * 0.14 / ml + 0.0188 / 70 ** (2 / 3)), rel=1e-3)
     assert np.isnan(blood["mean_dose_gy"]) and blood["gy_per_gbq_sd"] > 0.14 * blood["gy_per_gbq"]
+
+
+def test_all_the_bloods_activity_gives_its_dose_with_its_mass_and_plasma_gives_none():
+    tia = fitted({"whole body [FIA]": 1, "blood [FIA]": 0.15, "plasma [%IA/L]": 4})
+    result = tracermap.dose(tia, weight="70kg", mass="blood=5.3kg")
+    expected = 108 * 3e-5 * MEAN_LIFE + 0.0188 * MEAN_LIFE / 70 ** (2 / 3)
+    assert result.table[1]["gy_per_gbq"] == pytest.approx(expected, rel=1e-3)
+    assert len(result.table) == 2 and "not whole blood" in " ".join(result.warnings)
+
+
+def test_a_curve_is_what_tia_fitted_it_as():
+    with pytest.raises(tracermap.InputError, match="--mass 'segment IV="):
+        rows(fitted({"segment IV [FIA]": 1}, "Y-90", kind="organ"), weight="70kg")
+    assert rows(fitted({"Oliver [FIA]": 1}), weight="70kg")["Oliver"]["photon_share"] > 0.3
+
+
+def test_the_formula_for_iodide_is_not_used_for_mibg():
+    with pytest.raises(tracermap.InputError, match="not mIBG"):
+        rows(fitted({"whole body [FIA]": 1}, agent="mibg", method=None), **PATIENT)
 
 
 LONG = "Source;Target;S [mGy/(MBq*h)]\nliver;liver;0,05\nLiver;kidneys;0,002\n"
@@ -82,6 +101,9 @@ def test_cycles_add_with_their_beds():
         ({"whole body [FIA]": 1}, {"weight": "70kg", "sex": "male"}, "--height"),
         ({"whole body [FIA]": 1}, {"weight": "20kg", "height": "110cm", "sex": "male"}, "adult"),
         ({"blood [%IA/L]": 3}, PATIENT, "whole body's curve"),
+        ({"whole body [FIA]": 1}, {"weight": "70kg", "limit": "blood=2Gy"}, "--height and --sex"),
+        ({"whole body [FIA]": 1}, {"mass": "whole body=70kg"}, "--weight"),
+        ({"whole body [FIA]": 1, "blood [FIA]": 0.15}, {"weight": "70kg"}, "--mass blood="),
         ({"Anna [FIA]": 1, "Ben [FIA]": 1}, PATIENT, "one patient's"),
     ],
 )
