@@ -8,7 +8,7 @@ import numpy as np
 
 from tracermap.dosimetry.dose.density import from_hounsfield
 from tracermap.imaging.errors import InputError
-from tracermap.imaging.grid import Grid
+from tracermap.imaging.grid import Array, Grid
 from tracermap.imaging.load import find, load_ct
 from tracermap.imaging.registration.warp import Warp, resample_frame
 from tracermap.imaging.series import Series
@@ -20,6 +20,7 @@ from tracermap.pipelines.results.maps import Map
 from tracermap.pipelines.results.record import Record
 
 DENSITY = Quantity("density", "g/mL", "Density")
+_AIR_HU, _NEARLY_ALL = -950, 0.9
 
 
 def density_layer(scan: Series, given_as: int, cts: Sequence[Source], engine: Engine, record: Record) -> dict[str, Map]:
@@ -63,10 +64,9 @@ def density_on(grid: Grid, ct: Series, engine: Engine, record: Record) -> Voxels
     """In g/mL, and NaN where the CT does not reach."""
     if any(patient.differs_from(ct.patient) for patient in record.patients):
         raise InputError(ct.source, "it is of another patient than the scans. Give their own CT.")
-    store = engine.store((1, *grid.shape))
-    resample_frame(
-        ct.voxels if ct.voxels.seekable else engine.stage(ct.voxels), 0, ct.grid, grid, Warp(), store, 0, spline=False
-    )
+    store, voxels = engine.store((1, *grid.shape)), ct.voxels if ct.voxels.seekable else engine.stage(ct.voxels)
+    scanned = _scanned_slices(voxels)
+    resample_frame(voxels.slab(scanned), 0, ct.grid.crop((scanned,)), grid, Warp(), store, 0, spline=False)
     counts = np.zeros(5, int)
     for _, first, hounsfield in store.pieces():
         counts += np.histogram(hounsfield[np.isfinite(hounsfield)], [-1e9, -200, 100, 800, 1300, 1e9])[0]
@@ -81,6 +81,30 @@ def density_on(grid: Grid, ct: Series, engine: Engine, record: Record) -> Voxels
     record.patients.add(ct.patient)
     record.add_input("ct", ct.files)
     return store
+
+
+def _scanned_slices(ct: Voxels) -> slice:
+    """A short CT that was put on a scan's grid has slices of padding at its ends, which would pass for air.
+
+    Padding has one value throughout. A phantom's air has too, but then that is the value of all its air.
+    """
+    count = ct.shape[1]
+
+    def plane(index: int) -> Array:
+        return ct.read_frame(0, slice(index, index + 1))
+
+    def is_blank(index: int) -> bool:
+        values = plane(index)
+        return bool(values.min() == values.max() < _AIR_HU)
+
+    first = next((index for index in range(count) if not is_blank(index)), 0)
+    last = next((index for index in range(count, first, -1) if not is_blank(index - 1)), count)
+    if (first, last) != (0, count):
+        middle, blank = plane((first + last) // 2), plane(0 if first else count - 1).flat[0]
+        air = middle[middle < _AIR_HU]
+        if np.count_nonzero(air == blank) < _NEARLY_ALL * air.size:
+            return slice(first, last)
+    return slice(0, count)
 
 
 def _among(sources: Sequence[Source], scan: Series, given_as: int) -> Series:

@@ -14,7 +14,7 @@ from tracermap.imaging.voxels import Voxels
 from tracermap.pipelines.dose.cycles import Cycle, Maps
 from tracermap.pipelines.dose.deposition import Deposited, Deposition
 from tracermap.pipelines.dose.effect import Effect
-from tracermap.pipelines.dose.partial_volume import corrected_tia
+from tracermap.pipelines.dose.partial_volume import corrected_tia, mass_deviation
 from tracermap.pipelines.dose.slabs import computed, non_negative, total
 from tracermap.pipelines.engine.image import region_sums
 from tracermap.pipelines.engine.scheduler import Engine
@@ -79,22 +79,29 @@ def cycle_dose(
     if parts or np.isfinite(relative).any():
         means["variance"] = fit**2 + _noise(deposited, targets) ** 2
 
+    alpha_excess = gray - local_gray(cycle.nuclide)
+    rates, voxel_rates = _rates(maps, targets) if effect else (np.nan, maps.tia)
     corrected = targets.column(cycle, "tiac_pvc_h")
     if np.isfinite(corrected).any():
         concentrations = {name: value for name, row in cycle.rows.items() if (value := _corrected(row, cycle)) >= 0}
-        tia = corrected_tia(computed(engine, non_negative, maps.tia), maps.grid, targets.of_tia, concentrations, engine)
+        measured = computed(engine, non_negative, maps.tia)
+        tia = corrected_tia(measured, density, maps.grid, targets.of_tia, concentrations, engine)
         means["pvc"] = np.where(np.isfinite(corrected), targets.means(deposition.spread(tia, density)), np.nan)
-        own_share = np.minimum(targets.means(kept_in_place(gray, tia)) / means["pvc"], 1)
+        in_place = targets.means(kept_in_place(gray, tia))
+        own_share = np.minimum(in_place / means["pvc"], 1)
         relative = targets.column(cycle, "tiac_pvc_sd_h") / corrected
         means["pvc_variance"] = (means["pvc"] * _mixed(relative, own_share, cycle)) ** 2
+        # A contour's error is the same in every cycle, so this adds as it is.
+        means["pvc_mass_error"] = means["pvc"] * own_share * mass_deviation(targets.regions, maps.grid)
+        if effect:
+            means["bed_pvc"] = effect.bed(means["pvc"], means["pvc"] - in_place * alpha_excess / gray, rates)
 
     absorbed = deposited.dose
     if rbe != 1:
-        excess = kept_in_place(gray - local_gray(cycle.nuclide), maps.tia)
+        excess = kept_in_place(alpha_excess, maps.tia)
         absorbed = computed(engine, lambda dose, more: non_negative(dose - more), deposited.dose, excess)
         means["absorbed"] = targets.means(absorbed)
     if effect:
-        rates, voxel_rates = _rates(maps, targets)
         means["bed"] = effect.bed(means["dose"], means.get("absorbed", means["dose"]), rates)
         means["dose_hours"] = means["dose"] * np.log(2) / (effect.given_rate or rates)
         layers["bed"] = computed(engine, effect.bed, deposited.dose, absorbed, voxel_rates)

@@ -1,6 +1,7 @@
 """Dose from maps of TIA: each cycle's on the first one's grid, and their sum."""
 
 import os
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
@@ -9,19 +10,19 @@ import numpy as np
 from tracermap.dosimetry.dose.density import DENSEST_AIR
 from tracermap.imaging.errors import InputError
 from tracermap.imaging.grid import Array
-from tracermap.imaging.load import load_scans
 from tracermap.imaging.masks import split_choice
 from tracermap.imaging.regions import Region
 from tracermap.imaging.series import Series
 from tracermap.imaging.voxels import Voxels
 from tracermap.pipelines.contours import read_fitting_mask, read_regions
+from tracermap.pipelines.ct import DENSITY, density_layer
 from tracermap.pipelines.dose.cycle_dose import CycleDose, Targets, cycle_dose
 from tracermap.pipelines.dose.cycles import Cycle, Maps, in_all
 from tracermap.pipelines.dose.deposition import check_options, choose_deposition
 from tracermap.pipelines.dose.effect import Effect
 from tracermap.pipelines.dose.later_cycles import carried
 from tracermap.pipelines.dose.limits import by_region
-from tracermap.pipelines.dose.options import DoseOptions
+from tracermap.pipelines.dose.options import LOCAL, MONTE_CARLO, DoseOptions
 from tracermap.pipelines.dose.origins import SourceFiles
 from tracermap.pipelines.dose.regional import tabulate
 from tracermap.pipelines.dose.slabs import computed, slabs_of
@@ -43,7 +44,7 @@ def from_maps(
     contours, grid, image = options.contours, maps[0].grid, _details(cycles[0], maps[0])
     check_options(method, options.deposition, record)
     earlier = SourceFiles.of(cycles[0])
-    first_scan = _first_scan(image, earlier, options.like, record) if options.products.dicom_out else None
+    first_scan, maps[0] = _from_the_export(cycles[0], maps[0], earlier, method, options, engine, record)
     delivery = delivery_for(options.products, first_scan, engine)
     effect = Effect.of(options.repair, record, has_rates=all(each.beyond_last_scan for each in maps))
     regions = _regions(image, earlier, contours.regions, contours.regions_on, record)
@@ -61,10 +62,13 @@ def from_maps(
     densities, sentences = zip(*(tissue_density(each, named, method, engine, record) for each in maps), strict=True)
     for sentence in sentences:
         record.step(sentence)
+    if method != LOCAL and any(_details(*pair).has_own_mask for pair in zip(cycles, maps, strict=True)):
+        sentences += ("Activity outside the mask that tia was given adds no dose.",)
     known = _known_voxels(maps, mask, engine)
     counted = computed(engine, lambda is_known, mass: (is_known > 0) & (mass >= DENSEST_AIR), known, densities[0])
     regions = regions or [Region.of("mask", 1, _with_values(maps[0].tia) if mask is None else mask)]
     fitted = [_has_row(region, image, cycles[0]) for region in regions]
+    _warn_of_lost_corrections(regions, fitted, cycles, record)
     targets = Targets(regions, counted, image.regions, fitted, engine)
 
     doses = [
@@ -105,6 +109,28 @@ def _details(cycle: Cycle, maps: Maps) -> TiaImageDetails:
     return TiaImageDetails(cycle.injected_mbq or 0, maps.scans, maps.view, [], False)
 
 
+def _from_the_export(
+    cycle: Cycle, maps: Maps, earlier: SourceFiles, method: str, options: DoseOptions, engine: Engine, record: Record
+) -> tuple[Series | None, Maps]:
+    """The first scan, if it is needed, and the maps with the CT of its export, if they lack one."""
+    like, given, dicom_out = options.like, options.deposition, options.products.dicom_out
+    lacks_ct = method == MONTE_CARLO and not (given.ct or given.no_ct or maps.density)
+    # tia has already looked there, unless it was release 0.1.0, whose results have no readings.
+    seeks_ct = lacks_ct and (like is not None or not (cycle.result and cycle.result.readings))
+    scan = None
+    if dicom_out or (seeks_ct and like is not None):
+        if (scan := earlier.first_scan(like, maps.grid, record)) is None:
+            option = "--dicom-out" if dicom_out else "--like"
+            raise InputError(option, "the scan that the TIA map lies on was not found. Give its DICOM with --like.")
+    elif seeks_ct:
+        with suppress(InputError):  # the files may have changed since
+            scan = earlier.first_scan(None, maps.grid, record)
+    elif like is not None:
+        record.ignore("like", "Neither DICOM output nor a CT is needed from the first scan")
+    found = density_layer(scan, 1, [], engine, record) if scan and seeks_ct else {}
+    return scan, replace(maps, density=found[DENSITY.name].voxels) if found else maps
+
+
 def _on_one_grid(
     cycles: list[Cycle], maps: list[Maps], options: DoseOptions, engine: Engine, record: Record
 ) -> list[Maps]:
@@ -113,7 +139,7 @@ def _on_one_grid(
     if register and len(maps) == 1:
         record.ignore("register", "There is only one cycle")
     for cycle, later in zip(cycles[1:], maps[1:], strict=True):
-        moved = carried(later, first, cycle.source, register=register != "off", engine=engine, record=record)
+        moved = carried(later, first, cycle.source, register or "deformable", engine, record)
         density = moved.density or first.density
         if moved.density and first.density:
             density = computed(
@@ -140,6 +166,17 @@ def _has_row(region: Region, image: TiaImageDetails, cycle: Cycle) -> bool:
     )
 
 
+def _warn_of_lost_corrections(regions: list[Region], fitted: list[bool], cycles: list[Cycle], record: Record) -> None:
+    redrawn, in_part = list[str](), list[str]()
+    for region, is_fitted in zip(regions, fitted, strict=True):
+        corrected = [cycle.rows.get(region.name, {}).get("tiac_pvc_h", np.nan) >= 0 for cycle in cycles]
+        if any(corrected) and not (is_fitted and all(corrected)):
+            (in_part if is_fitted else redrawn).append(region.name)
+    for names, cause in ((redrawn, "the contour is not the one that tia had"), (in_part, "a cycle has no tiac_pvc_h")):
+        if names:
+            record.warn(f"No partial-volume-corrected dose is given where {cause}: {', '.join(names[:20])}.")
+
+
 def _regions(
     image: TiaImageDetails, earlier: SourceFiles, given: Source, drawn_on: int | None, record: Record
 ) -> list[Region]:
@@ -159,17 +196,6 @@ def _regions(
         return read_regions(earlier.regions, drawn_on or earlier.regions_on, image.scans, record)
     record.warn("The regions that tia used were not found, so the table has none of them. Give them with --regions.")
     return []
-
-
-def _first_scan(image: TiaImageDetails, earlier: SourceFiles, like: Source, record: Record) -> Series:
-    paths, series = (earlier.scans, earlier.series) if like is None else ([like], None)
-    scans = [scan for path in paths if os.path.exists(path) for scan in load_scans(path, series)]
-    matching = [scan for scan in scans if scan.grid.matches(image.view.grid)]
-    if not matching:
-        raise InputError("--dicom-out", "the scan that the TIA map lies on was not found. Give its DICOM with --like.")
-    first = min(matching, key=lambda scan: str(scan.timeline.zero))
-    record.patients.add(first.patient)
-    return first
 
 
 def _known_voxels(maps: list[Maps], mask: Array | None, engine: Engine) -> Voxels:

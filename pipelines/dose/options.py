@@ -97,7 +97,10 @@ class DepositionOptions:
     seed: int | None = option("Gives other random numbers than the default, 0.", _seed, placeholder="N")
     kernel: str | None = path("A voxel dose kernel as NIfTI. It implies --method kernel.", parse=parsers.text)
     kernel_units: str | None = option("Such as 'mGy/(MBq*s)'.", parsers.text, placeholder="UNITS")
-    register: str | None = choice("Whether later cycles are registered to the first, as is the default.", "on", "off")
+    register: str | None = choice(
+        "How later cycles are aligned with the first. The default, deformable, also follows each organ and lesion.",
+        *("deformable", "rigid", "off"),
+    )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -174,7 +177,9 @@ class DoseOptions:
     stated: Stated
     products: Products
     like: Source = path(
-        "The first scan's DICOM, for --dicom-out, if it has moved since tia ran.", "SCAN", heading=Writing.heading
+        "The first scan's DICOM, for --dicom-out and its CT, if tia did not read it there.",
+        "SCAN",
+        heading=Writing.heading,
     )
     writing: Writing
     computing: Computing

@@ -1,15 +1,19 @@
-"""Where the inputs of `tia` lay. Only DICOM output, and a folder that lacks its regions, need them again."""
+"""Where the inputs of `tia` lay. DICOM output needs them again, as does a folder that lacks its regions or CT."""
 
+import os
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
+from tracermap.imaging.grid import Grid
+from tracermap.imaging.load import load_scans
 from tracermap.imaging.masks import split_choice
+from tracermap.imaging.series import Series
 from tracermap.pipelines.dose.cycles import Cycle
 from tracermap.pipelines.options.groups import Source
 from tracermap.pipelines.options.index import resolved
 from tracermap.pipelines.options.settings import as_list
-from tracermap.pipelines.results.record import digest
+from tracermap.pipelines.results.record import Record, digest
 
 
 @dataclass(frozen=True)
@@ -45,3 +49,14 @@ class SourceFiles:
         path = split_choice(given)[0]
         is_same_path = str(path) == str(split_choice(self.regions)[0])
         return is_same_path or (Path(path).is_file() and digest([Path(path)]) == self.regions_sha256)
+
+    def first_scan(self, like: Source, grid: Grid, record: Record) -> Series | None:
+        """The earliest scan on the maps' grid, in `like` or else where `tia` read it."""
+        paths, series = (self.scans, self.series) if like is None else ([like], None)
+        scans = [scan for path in paths if os.path.exists(path) for scan in load_scans(path, series)]
+        matching = [scan for scan in scans if scan.grid.matches(grid)]
+        if not matching:
+            return None
+        first = min(matching, key=lambda scan: str(scan.timeline.zero))
+        record.patients.add(first.patient)
+        return first

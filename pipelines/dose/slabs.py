@@ -39,15 +39,27 @@ def non_negative(values: Array) -> Array:
 
 def paint(store: Store, region: Region, value: float) -> None:
     """Give the region's voxels one value."""
-    for slab, own in boxed_slabs(store, region.box):
-        slab[region.inside[own]] = value
+    for part, slab in edited_slabs(region.box, store):
+        slab[region.inside[part]] = value
 
 
-def boxed_slabs(store: Store, box: tuple[slice, ...]) -> Iterator[tuple[Array, slice]]:
-    """A box's values for the caller to change, each slab with its slices within the box."""
-    for slices in store.piece_slices():
+def boxed_slabs(box: tuple[slice, ...], *maps: Voxels) -> Iterator[tuple[Any, ...]]:
+    """Each slab's slices within the box, and every map's values there."""
+    for slices, part in _slices_of(box, maps[0]):
+        yield part, *(each.read_frame(0, slices)[:, box[1], box[2]] for each in maps)
+
+
+def edited_slabs(box: tuple[slice, ...], store: Store) -> Iterator[tuple[slice, Array]]:
+    """The same for one map, which keeps the caller's changes."""
+    for slices, part in _slices_of(box, store):
+        planes = store.read_frame(0, slices).copy()
+        yield part, planes[:, box[1], box[2]]
+        store.write(0, slices.start, planes)
+
+
+def _slices_of(box: tuple[slice, ...], voxels: Voxels) -> Iterator[tuple[slice, slice]]:
+    """In the image, and in the box."""
+    for slices in voxels.piece_slices():
         first, last = max(slices.start, box[0].start), min(slices.stop, box[0].stop)
         if first < last:
-            planes = store.read_frame(0, slice(first, last)).copy()
-            yield planes[:, box[1], box[2]], slice(first - box[0].start, last - box[0].start)
-            store.write(0, first, planes)
+            yield slice(first, last), slice(first - box[0].start, last - box[0].start)

@@ -7,6 +7,7 @@ from itertools import product
 import numpy as np
 
 from tracermap.imaging.grid import Array
+from tracermap.imaging.regions import grown, relative
 from tracermap.imaging.voxels import Voxels
 from tracermap.pipelines.engine.scheduler import Engine
 
@@ -53,16 +54,7 @@ class Tile:
     @property
     def inner(self) -> tuple[slice, ...]:
         """The core within the padded box."""
-        return shifted(self.core, self.origin)
-
-
-def shifted(box: tuple[slice, ...], origin: Array) -> tuple[slice, ...]:
-    return tuple(slice(part.start - first, part.stop - first) for part, first in zip(box, origin.tolist(), strict=True))
-
-
-def widened(box: tuple[slice, ...], margin: Array, shape: tuple[int, ...]) -> tuple[slice, ...]:
-    sides = zip(box, margin.tolist(), shape, strict=True)
-    return tuple(slice(max(part.start - more, 0), min(part.stop + more, n)) for part, more, n in sides)
+        return relative(self.core, self.padded)
 
 
 def in_slabs(
@@ -73,7 +65,7 @@ def in_slabs(
     sides = _tile_sides(shape, margin, engine.working_bytes)
     cuts = [[slice(at, min(at + side, n)) for at in range(0, n, side)] for side, n in zip(sides, shape, strict=True)]
     order = [((z, y, x), batch) for z, batch, y, x in product(cuts[0], range(batches), *cuts[1:])]
-    tasks = [task(Tile(core, widened(core, margin, shape)), batch) for core, batch in order]
+    tasks = [task(Tile(core, grown(core, margin, shape)), batch) for core, batch in order]
     results = engine.map(tasks, title, task_bytes=1.5 * _task_bytes(sides, shape, margin))
     for ((z, y, x), batch), values in zip(order, results, strict=True):
         if values.shape[2:] == shape[1:]:

@@ -24,6 +24,8 @@ _LUNG = re.compile(
     r"(?<![a-z])([lr]t?|left|right|both|total)?(lung(s|en?)?|poumons?|pulmo)(left|right|[lr]t?)?(?![a-z])"
 )
 _IN_THE_LUNG = re.compile(r"lesion|tumou?r|met(a|s?\b)|nod[eu]|mass|cancer|[gcip]tv|vessel|arter|vein|airway|bronch")
+_LESS_THE_TARGET = re.compile(r"(-|minus|sub|excl[a-z]*|without)[ _]*(i?gtv|[cip]tv)\w*$")
+"""Radiotherapy's Lungs-GTV is the lungs without the tumour."""
 _WORTH_A_WARNING = 0.1
 """Of the activity, in air or beyond the CT."""
 
@@ -79,4 +81,5 @@ def tissue_density(
 
 
 def is_lung(name: str) -> bool:
-    return bool(_LUNG.search(name.lower())) and not _IN_THE_LUNG.search(name.lower().replace("_", " "))
+    name = _LESS_THE_TARGET.sub("", name.lower())
+    return bool(_LUNG.search(name)) and not _IN_THE_LUNG.search(name.replace("_", " "))

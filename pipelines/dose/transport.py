@@ -15,9 +15,10 @@ from tracermap.dosimetry.dose.transport.photons import score_photons
 from tracermap.dosimetry.dose.transport.scales import Scale, coarsened, refined, scales_for
 from tracermap.dosimetry.dose.transport.source import Source
 from tracermap.imaging.grid import Array
+from tracermap.imaging.regions import grown, relative
 from tracermap.imaging.voxels import Gathered, Voxels
 from tracermap.pipelines.dose.slabs import total
-from tracermap.pipelines.dose.tiles import Patch, Tile, in_slabs, shifted, widened
+from tracermap.pipelines.dose.tiles import Patch, Tile, in_slabs
 from tracermap.pipelines.engine.scheduler import Engine
 
 _HISTORIES = 125_000
@@ -80,7 +81,7 @@ class Transport:
                     slice(p.start // f, -(-p.stop // f)) for p, f in zip(tile.core, scale.factors, strict=True)
                 )
                 both = Gathered([(coarser, 2 * batch), (coarser, 2 * batch + 1)])
-                farther = Patch.of(both, widened(covering, np.full(3, 2), coarser.shape[1:]))
+                farther = Patch.of(both, grown(covering, 2, coarser.shape[1:]))
             keys = np.random.SeedSequence([*seed, level, batch]).generate_state(2, np.uint64)
             rates = self._photon_rates[level] * photons, self._electron_rates * effort.electrons
             return _Batch(tile, Patch.of(self._cells[level], tile.padded), farther, scale, source, reach, *rates, keys)
@@ -148,8 +149,8 @@ class _Batch:
         )  # fmt: skip
         kerma = np.moveaxis(scored[tile.inner], -1, 0).copy()
         if self.farther is not None:
-            corner = np.array([part.start for part in self.farther.box]) * scale.factors
-            kerma += refined(self.farther.read(), scale.factors)[:, *shifted(tile.core, corner)]
+            box = tuple(slice(p.start * f, p.stop * f) for p, f in zip(self.farther.box, scale.factors, strict=True))
+            kerma += refined(self.farther.read(), scale.factors)[:, *relative(tile.core, box)]
         return kerma
 
 

@@ -150,7 +150,9 @@ def test_without_a_ct_a_lung_has_lungs_density(tmp_path):
     doses, photons = (np.array(studies.column(result.table, name)) for name in ("mean_dose_gy", "photon_share"))
     assert doses * (1 - photons) == pytest.approx(expected, rel=0.04)
     assert "named as lung" in result.summary()
-    assert all(map(is_lung, ["lungs", "LeftLung", "lung_upper_lobe_left", "Lunge re"]))
+    assert all(
+        map(is_lung, ["lungs", "LeftLung", "lung_upper_lobe_left", "Lunge re", "Lungs-GTV", "Lung_R minus PTV_1"])
+    )
     assert not any(map(is_lung, ["lesion_lung_25mm", "GTV lung", "lung met 2", "plunger", "lung_vessels"]))
 
 
@@ -167,7 +169,9 @@ def test_the_corrected_dose_counts_each_decay_once_and_has_the_fits_deviation():
     assert found["mean_dose_pvc_gy"] == pytest.approx(gray(sharp, "Y-90", 4)[sphere].mean(), rel=0.015)
     assert found["mean_dose_gy"] < 0.6 * found["mean_dose_pvc_gy"]
     assert found["mean_dose_sd_gy"] / found["mean_dose_gy"] == pytest.approx(0.1, rel=0.02)
-    assert found["mean_dose_pvc_sd_gy"] / found["mean_dose_pvc_gy"] == pytest.approx(0.2, rel=0.02)
+    assert found["mean_dose_pvc_sd_gy"] / found["mean_dose_pvc_gy"] == pytest.approx(
+        np.hypot(0.2, 1.5 / 12.8), rel=0.02
+    )
 
 
 @pytest.mark.parametrize("case", ["blocks-I-131", "blocks-Y-90", "point-Lu-177"])
