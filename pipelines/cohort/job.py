@@ -145,9 +145,11 @@ def _attempt(member: Run, out: Path) -> Outcome:
         return Outcome(member.name, state, tuple(dict.fromkeys(first.messages + second.messages)))
     except (InputError, OSError) as error:
         return Outcome(member.name, "failed", (str(error),))
-    except Exception as error:  # one odd scan must not cost a night's run
+    except Exception as error:  # one odd scan must not cost a night's run. Its words could quote a header.
         return Outcome(
-            member.name, "failed", (f"{error!r}. Run it alone with tracermap {member.job.name} to see why.",)
+            member.name,
+            "failed",
+            (f"{type(error).__name__}. Run it alone with tracermap {member.job.name} to see why.",),
         )
 
 
