@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from pathlib import Path
 from typing import Any, TypeVar
 
 from tracermap.imaging.errors import InputError
@@ -11,6 +12,8 @@ from tracermap.imaging.series import Series
 from tracermap.kinetics.core.contract import Model
 from tracermap.kinetics.core.errors import ModelError
 from tracermap.pipelines.engine.scheduler import Engine
+from tracermap.pipelines.network.sending import send_output, sender_for
+from tracermap.pipelines.network.summary import summary_of
 from tracermap.pipelines.options.declaration import flag
 from tracermap.pipelines.options.groups import Products
 from tracermap.pipelines.options.job import Request
@@ -31,6 +34,7 @@ def deliver(
 ) -> AnyResult:
     """Run a job, and write its result if it has somewhere to go."""
     options, naming = request.options, naming or Naming()
+    sender = sender_for(options.products.sending, options.out)
 
     def computed() -> AnyResult:
         with Engine(options.computing, quiet=options.writing.quiet) as engine:
@@ -42,15 +46,22 @@ def deliver(
         result = computed()
         publish(result, destination, naming)
     result.record.warn(*destination.warnings)
+    if sender is not None:
+        result.record.note(sent=send_output(sender, Path(options.out, naming.record)))
     return replace(result, saved_to=os.fspath(options.out))
 
 
 def delivery_for(products: Products, series: Series | None, engine: Engine) -> Delivery:
     """`series` is the scan that the maps lie on, if there is one."""
-    if products.dicom_out and (series is None or series.dicom is None):
-        raise InputError("--dicom-out", "the input is not DICOM, so there is no study to add to. Leave the option out.")
+    is_sent = products.sending.send is not None
+    if products.wants_dicom and (series is None or series.dicom is None):
+        option = "--send" if is_sent else "--dicom-out"
+        raise InputError(option, "the input is not DICOM, so there is no study to add to. Leave the option out.")
     return Delivery(
-        None if products.no_report else render_result, series if products.dicom_out else None, engine.workers
+        None if products.no_report else render_result,
+        series if products.wants_dicom else None,
+        engine.workers,
+        summary_of if is_sent else None,
     )
 
 

@@ -9,12 +9,14 @@ from tracermap.imaging.tables.sheet import is_table
 from tracermap.imaging.tables.write import Row, read_rows
 from tracermap.pipelines.cohort.runs import Run
 from tracermap.pipelines.dose.options import DOSE, METHODS
+from tracermap.pipelines.options.declaration import declared
+from tracermap.pipelines.options.network import Sending
 from tracermap.pipelines.results.loading import TEXT_COLUMNS
 from tracermap.pipelines.results.publish import RECORD, recorded_outputs
 from tracermap.pipelines.tia.options import TIA
 
 OF_DOSE = DOSE.options.keys() - TIA.options.keys() - {"dataset", "like"}
-_OF_BOTH = {"dicom_out", "no_report", "overwrite", "quiet", "workers", "memory"}
+_OF_BOTH = {"dicom_out", "no_report", "overwrite", "quiet", "workers", "memory", *declared(Sending)}
 _FOLDER = "dose"
 
 

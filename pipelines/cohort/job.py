@@ -20,6 +20,7 @@ from tracermap.pipelines.cohort.options import BIDS, BidsOptions
 from tracermap.pipelines.cohort.runs import Run
 from tracermap.pipelines.dose.options import METHODS
 from tracermap.pipelines.engine.scheduler import Engine
+from tracermap.pipelines.network.sending import send_output, sender_for
 from tracermap.pipelines.options.declaration import flag
 from tracermap.pipelines.options.job import Request, require
 from tracermap.pipelines.pet.options import PET
@@ -72,6 +73,8 @@ def run(request: Request[BidsOptions]) -> Cohort | Group:
     runs = _chosen(_find_runs(roots, options.seg, shared), options.participant_label, roots[0])
     _check_place(out, roots)
     if options.level == "group":
+        if options.products.sending.send:
+            raise InputError("--send", "a group's table belongs to no patient's study. Leave it out.")
         method = None if str(options.method).lower() in METHODS else options.method
         group = gather(runs, out, method, Record.of(request), with_report=not options.products.no_report)
         _ignore(out, ["/group.tsv", "/group.json", "/group.html"])
@@ -161,7 +164,11 @@ def _update(member: Run, out: Path) -> Outcome:
     if earlier and not writing.overwrite:
         with suppress(KeyError):
             if read_json(path)["results"]["fingerprint"] == fingerprint and all(file.is_file() for file in earlier):
-                return Outcome(member.name, "unchanged")
+                if (sender := sender_for(request.options.products.sending, folder)) is None:
+                    return Outcome(member.name, "unchanged")
+                if any(file.name == "summary.dcm" for file in earlier):  # its last transfer may have failed
+                    send_output(sender, path)
+                    return Outcome(member.name, "unchanged")
 
     def compute(options: Any, engine: Engine, record: Record) -> Result:
         result: Result = resolve_name(f"{member.job.module}:compute")(options, engine, record)

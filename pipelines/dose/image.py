@@ -113,7 +113,7 @@ def _from_the_export(
     cycle: Cycle, maps: Maps, earlier: SourceFiles, method: str, options: DoseOptions, engine: Engine, record: Record
 ) -> tuple[Series | None, Maps]:
     """The first scan, if it is needed, and the maps with the CT of its export, if they lack one."""
-    like, given, dicom_out = options.like, options.deposition, options.products.dicom_out
+    like, given, dicom_out = options.like, options.deposition, options.products.wants_dicom
     lacks_ct = method == MONTE_CARLO and not (given.ct or given.no_ct or maps.density)
     # tia has already looked there, unless it was release 0.1.0, whose results have no readings.
     seeks_ct = lacks_ct and (like is not None or not (cycle.result and cycle.result.readings))

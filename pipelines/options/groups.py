@@ -10,6 +10,7 @@ from tracermap.imaging.nuclides import Nuclide
 from tracermap.imaging.units import Calibration
 from tracermap.pipelines.options import parsers
 from tracermap.pipelines.options.declaration import COMMON, Parser, option
+from tracermap.pipelines.options.network import Sending
 
 Source = Any
 """A path or, from Python, an image, array or table in memory."""
@@ -53,6 +54,11 @@ class Products:
     label: str | None = option("A pseudonym for the report's title.", parsers.label, placeholder="TEXT")
     dicom_out: bool = switch("Also write the maps as DICOM, where the input was DICOM.")
     no_report: bool = switch("Leave out report.html, and the comparisons with other methods that it shows.")
+    sending: Sending
+
+    @property
+    def wants_dicom(self) -> bool:
+        return self.dicom_out or self.sending.send is not None
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -76,6 +76,8 @@ def from_sources(options: TiaOptions, engine: Engine, record: Record) -> TiaResu
     others = [s for each in found.injections for s in each.scans if all(s.entry is not own.entry for own in scans)]
     companions = companions_of(scans, [*scans, *others], export.entries, export.is_named)
     companions = [_wanted(export, each, options, record) for each in companions]
+    # From these, dose finds the first scan again.
+    record.set("series", ",".join(scan.entry.key for scan in scans), "given" if export.named else "read")
     record.note(chosen=_account(export, injection, scans, companions))
     record.note(scan_series=",".join(scan.entry.key for scan in scans))
 
@@ -234,8 +236,7 @@ def _filled_in(
     if drawn:
         files, places = zip(*drawn, strict=True)
         contours = replace(contours, regions=files, regions_on=contours.regions_on or places)
-    reading = replace(options.reading, series=",".join(scan.entry.key for scan in scans))
-    return replace(options, registration=registration, contours=contours, reading=reading)
+    return replace(options, registration=registration, contours=contours)
 
 
 def _account(export: _Export, injection: Injection, scans: list[Scan], companions: list[Companions]) -> list[str]:

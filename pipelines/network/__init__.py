@@ -1,0 +1,1 @@
+"""What sending and receiving DICOM share. pynetdicom is imported only where it is used, since it is an extra."""
