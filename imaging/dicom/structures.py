@@ -1,15 +1,13 @@
 """Regions from RTSTRUCT and SEG, placed by their coordinates alone: references to slices may be stale or absent."""
 
-import sqlite3
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from pydicom import Dataset, dcmread
+from pydicom import Dataset
 
 from tracermap.imaging.archive import list_files
 from tracermap.imaging.dicom.attributes import (
-    PYDICOM_FAULTS,
     DamagedAttributeError,
     first_item,
     interpreting,
@@ -19,9 +17,9 @@ from tracermap.imaging.dicom.attributes import (
     text,
 )
 from tracermap.imaging.dicom.catalogue import catalogue
-from tracermap.imaging.dicom.header import Header
-from tracermap.imaging.dicom.spacing import SAME_PLANE_MM, contour_reach, contour_spacing, segment_spacing
-from tracermap.imaging.errors import InputError, reading
+from tracermap.imaging.dicom.segmentation import read_segments
+from tracermap.imaging.dicom.spacing import SAME_PLANE_MM, contour_reach, contour_spacing
+from tracermap.imaging.errors import InputError
 from tracermap.imaging.grid import LPS, Array, Grid
 from tracermap.imaging.regions import Region
 from tracermap.imaging.series import Patient
@@ -42,47 +40,10 @@ def read_structures(path: Path, grid: Grid) -> tuple[list[Region], list[Path], s
     header, dataset = headers[0], headers[0].dataset()
     with interpreting(header.label, _KIND):
         is_segmentation = header.text("Modality") == "SEG"
-        regions = _segments(header, grid) if is_segmentation else _structures(dataset, grid, header.label)
+        regions = read_segments(header, grid) if is_segmentation else _structures(dataset, grid, header.label)
         first = first_item(dataset, "StructureSetROISequence")
         frame = text(dataset, "FrameOfReferenceUID") or text(first, "ReferencedFrameOfReferenceUID")
     return regions, [path if listing.scratch else header.path], frame or None, entries[0].patient
-
-
-def _segments(header: Header, grid: Grid) -> list[Region]:
-    import highdicom
-
-    faults, regions = (RuntimeError, sqlite3.Error, *PYDICOM_FAULTS), []
-    with reading(header.label, _KIND, *faults):
-        dataset = dcmread(header.path)
-    _fill_in_spacing(dataset, grid)
-    with reading(header.label, _KIND, *faults):
-        segmentation = highdicom.seg.Segmentation.from_dataset(dataset, copy=False)
-        names = {n: segmentation.get_segment_description(n).segment_label for n in segmentation.segment_numbers}
-    for label, name in names.items():
-        with reading(header.label, _KIND, *faults):
-            volume = segmentation.get_volume(segment_numbers=[label], combine_segments=False, rescale_fractional=True)
-        own = Grid.checked(header.label, volume.spatial_shape, LPS @ volume.affine[:, [2, 1, 0, 3]])
-        regions.append(Region.resampled(str(name), int(label), volume.array[..., 0] >= 0.5, own, grid))
-    return regions
-
-
-def _fill_in_spacing(dataset: Dataset, grid: Grid) -> None:
-    """Without it, highdicom takes the smallest step for the spacing, which may be the gap between two lesions."""
-    groups = [*items(dataset, "SharedFunctionalGroupsSequence"), *items(dataset, "PerFrameFunctionalGroupsSequence")]
-    measures = [each for group in groups for each in items(group, "PixelMeasuresSequence")]
-    if not measures or number(measures[0], "SpacingBetweenSlices"):
-        return
-    axes = [numbers(first_item(group, "PlaneOrientationSequence"), "ImageOrientationPatient") for group in groups[:2]]
-    places = [numbers(first_item(group, "PlanePositionSequence"), "ImagePositionPatient") for group in groups]
-    positions = np.array([place for place in places if len(place) == 3])
-    if len(orientation := max(axes, key=len)) != 6 or not len(positions):
-        return
-    normal, indices = np.cross(orientation[:3], orientation[3:]), grid.to_index(positions @ LPS[:3, :3])[:, 0]
-    is_parallel = abs(normal @ LPS[:3, :3] @ grid.direction[:, 2]) > 0.9999
-    image_spacing = grid.spacing[0] if is_parallel and np.abs(indices - np.rint(indices)).max() < 0.05 else None
-    if spacing := segment_spacing(positions @ normal, number(measures[0], "SliceThickness"), image_spacing):
-        for each in measures:
-            each.SpacingBetweenSlices = f"{spacing:.8g}"
 
 
 def _structures(dataset: Dataset, grid: Grid, label: Path) -> list[Region]:

@@ -1,4 +1,4 @@
-"""New DICOM objects in a source's study and frame of reference: classic PET images, Parametric Maps and RTDOSE."""
+"""New DICOM objects in a source's study and frame of reference: what all share, classic PET images and RTDOSE."""
 
 from dataclasses import dataclass
 from datetime import datetime
@@ -137,7 +137,7 @@ def save_slice(dataset: Dataset, path: Path, values: Array, grid: Grid, z: int, 
 
 def write_classic(prefix: Path, volume: Volume, source: Dataset, number: int) -> None:
     dataset = pet_series(source, volume.grid, number, f"{volume.title} [{volume.units}]", volume.units)
-    mapping = _mapping(volume, (0, 32767))
+    mapping = value_mapping(volume)
     mapping.add_new("RealWorldValueFirstValueMapped", "SS", -32768)
     mapping.add_new("RealWorldValueLastValueMapped", "SS", 32767)
     dataset.RealWorldValueMappingSequence = [mapping]
@@ -148,45 +148,6 @@ def write_classic(prefix: Path, volume: Volume, source: Dataset, number: int) ->
     for z, values in enumerate(volume.values):
         path = prefix.with_name(f"{prefix.name}_{z + 1:04d}.dcm")
         save_slice(dataset, path, values, volume.grid, z, z + 1, float(peaks[z]))
-
-
-def write_parametric_map(path: Path, volume: Volume, source: Dataset, number: int) -> None:
-    import highdicom
-
-    # highdicom wants more of its source than scanners always give, so it gets a stand-in with the source's identity.
-    stand_in = new_series(source, source.SOPClassUID, source.Modality, 1, "")
-    stand_in.SeriesInstanceUID, stand_in.SOPInstanceUID = source.SeriesInstanceUID, source.SOPInstanceUID
-    place(stand_in, volume.grid, 0)
-    stand_in.SOPClassUID = uid.PositronEmissionTomographyImageStorage
-    affine = (LPS @ volume.grid.affine)[:, [2, 1, 0, 3]]
-    left, _, right = np.linalg.svd(affine[:3, :3] / volume.grid.spacing)
-    affine[:3, :3] = left @ right * volume.grid.spacing
-    finite = volume.values[np.isfinite(volume.values)]
-    result = highdicom.pm.ParametricMap(
-        [stand_in],
-        highdicom.Volume(volume.values, affine, "PATIENT", stand_in.FrameOfReferenceUID),
-        uid.generate_uid(),
-        number,
-        uid.generate_uid(),
-        1,
-        manufacturer="tracermap",
-        manufacturer_model_name="tracermap",
-        software_versions=__version__,
-        device_serial_number="0",
-        contains_recognizable_visual_features=False,
-        real_world_value_mappings=[_mapping(volume, (float(finite.min(initial=0)), float(finite.max(initial=1))))],
-        voi_lut_transformations=[
-            highdicom.VOILUTTransformation(
-                float(np.mean(volume.window)), float(np.ptp(volume.window)), voi_lut_function="LINEAR_EXACT"
-            )
-        ],
-        series_description=f"{volume.title} [{volume.units}], parametric map"[:64],
-    )
-    for element in result.iterall():
-        if element.keyword == "ReferencedSOPClassUID":
-            element.value = source.SOPClassUID
-    result.SpecificCharacterSet, result.Laterality = "ISO_IR 192", None
-    result.save_as(path, enforce_file_format=True)
 
 
 def write_rtdose(path: Path, volume: Volume, source: Dataset, number: int) -> None:
@@ -220,9 +181,18 @@ def write_rtdose(path: Path, volume: Volume, source: Dataset, number: int) -> No
     dataset.save_as(path, enforce_file_format=True)
 
 
-def _mapping(volume: Volume, limits: Any) -> Any:
-    import highdicom
-    from pydicom.sr.coding import Code
-
-    unit = Code(_UCUM.get(volume.units, volume.units), "UCUM", "ratio" if volume.units == "1" else volume.units)
-    return highdicom.pm.RealWorldValueMapping(volume.title[:16], volume.title, unit, limits, slope=1, intercept=0)
+def value_mapping(volume: Volume) -> Dataset:
+    """What the values mean. The caller adds the range of stored values that it applies to."""
+    code, meaning = _UCUM.get(volume.units, volume.units), "ratio" if volume.units == "1" else volume.units
+    unit = item(
+        **{"CodeValue" if len(code) <= 16 else "LongCodeValue": code},
+        CodingSchemeDesignator="UCUM",
+        CodeMeaning=meaning,
+    )
+    return item(
+        LUTLabel=volume.title[:16],
+        LUTExplanation=volume.title[:64],
+        MeasurementUnitsCodeSequence=[unit],
+        RealWorldValueSlope=1.0,
+        RealWorldValueIntercept=0.0,
+    )

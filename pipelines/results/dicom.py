@@ -9,6 +9,7 @@ from pydicom import dcmread
 from pydicom.uid import generate_uid
 
 from tracermap.imaging.dicom import write
+from tracermap.imaging.dicom.parametric_map import write_parametric_map
 from tracermap.imaging.dicom.summary import Summary, write_summary
 from tracermap.imaging.series import Series
 from tracermap.pipelines.results.maps import Map
@@ -31,7 +32,7 @@ def write_dicom(folder: Path, maps: Mapping[str, Map], series: Series) -> None:
         # The libraries' complaints about a source's values would put the patient's name in the log.
         with warnings.catch_warnings(action="ignore"):
             write.write_classic(folder / quantity.name, volume, source, number + 1)
-            write.write_parametric_map(folder / f"{quantity.name}_parametric_map.dcm", volume, source, number + 2)
+            write_parametric_map(folder / f"{quantity.name}_parametric_map.dcm", volume, source, number + 2)
             if quantity.units == "Gy":
                 write.write_rtdose(folder / "rtdose.dcm", volume, source, number + 3)
 

@@ -34,7 +34,7 @@ FORMAT = 2
 """Format 1 has each input's `path` in place of its `key`."""
 _ALWAYS_SHOWN = ("label", "method", "kind")
 _UID = re.compile(r"\b[012](\.\d+){4,}")
-_LIBRARIES = ("numpy", "scipy", "numba", "nibabel", "pydicom", "SimpleITK", "sklearn", "dask", "highdicom")
+_LIBRARIES = ("numpy", "scipy", "numba", "nibabel", "pydicom", "SimpleITK", "sklearn", "dask")
 
 
 @dataclass
