@@ -18,9 +18,10 @@ _SPELLINGS: dict[str, dict[str, float]] = {
         "min mins minute minutes": 60,
         "h hr hrs hour hours": 3600,
         "d day days": 86400,
+        "wk week weeks": 604800,
     },
     "activity": {
-        "bq": 1, "kbq": 1e3, "mbq": 1e6, "gbq": 1e9,
+        "bq dps": 1, "dpm": 1 / 60, "kbq": 1e3, "mbq": 1e6, "gbq": 1e9,
         "nci": _CURIE * 1e-9, "uci": _CURIE * 1e-6, "mci": _CURIE * 1e-3, "ci": _CURIE,
     },
     "length": {"mm": 1, "cm": 10},
@@ -78,6 +79,8 @@ def parse_unit(text: str) -> Unit | None:
     plain = re.sub(r"%(of )?(inj\w*\.?|admin\w*) (activity|dose)", "%ia", plain)
     factor, dimensions = 1.0, Counter[str]()
     for index, side in enumerate(plain.split("/")):
+        if index and (count := re.match(r" ?([1-9]\d{0,3}) ?(?=[a-z])", side)):  # as in counts/60 s
+            factor, side = factor / int(count[1]), side[count.end() :]
         for word in re.findall(r"[^\s*·×.]+", side):
             power = -1 if index or word.endswith("-1") else 1
             if (atom := _ATOMS.get(word.removesuffix("-1"))) is None:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from tracermap.imaging.errors import InputError
 from tracermap.imaging.tables.account import Account, listed
 from tracermap.imaging.tables.headings import Hints
 from tracermap.imaging.tables.pet import read_frame_table
@@ -26,6 +27,18 @@ def note_tables(record: Record, role: str, accounts: Sequence[Account]) -> None:
         where = f" ({content['table']})" * (role != "therapy")
         with checking(record, COLUMNS):
             record.warn(*(f"{warning[:-1]}{where}." for warning in account.all_warnings))
+
+
+def ask_about_decay(source: object, accounts: Sequence[Account], taken: str, option: str) -> None:
+    """Where only convention says that a table is corrected to `taken`, a remark that disagrees stops the run."""
+    for account in accounts:
+        for line, stated in account.decay_remarks.items():
+            if stated != taken and (stated, taken) != ("scan", "none"):
+                raise InputError(
+                    source,
+                    f"line {line} suggests that its values are {'not ' * (stated == 'none')}corrected for decay"
+                    f"{' to the scan' * (stated == 'scan')}. Say whether they are, with {option} {stated} or {taken}.",
+                )
 
 
 def note_unused_hints(record: Record, hints: Hints) -> None:

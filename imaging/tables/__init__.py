@@ -1,7 +1,8 @@
 """Tables as people keep them, read in stages.
 
-`cells` turns a file into pages of text, and `vendors` gives a header to the formats that have none. `headings` holds
-the one table of spellings. `layout` finds the table on a page, and `sheet` is the result, whose `numbers` and `clock`
-times are read on demand. `series` tells its curves apart. `pet`, `blood` and `therapy` say what the columns mean, and
-each keeps an `account` of that for the user.
+1. `cells` turns a file into pages of text, and `vendors` gives a header to the formats that have none.
+2. `layout` finds each table on a page, with the titles, names and facts around it. `turned` stands one upright.
+3. `sheet` makes its `columns`, each with a unit and with a role from the one table of spellings in `headings`.
+4. `numbers`, `elapsed` and `clock` read cells on demand, and `series` tells the rows of different curves apart.
+5. `pet` with `frames`, `blood` with `blood_series`, and `therapy` say what the columns mean, and keep an `account`.
 """

@@ -17,6 +17,8 @@ class Account:
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     hints_used: set[str] = field(default_factory=set)
+    decay_remarks: dict[int, str] = field(default_factory=dict)
+    """By line, what a title or remark says of decay correction. Free text is only grounds to ask."""
 
     def note(self, sentence: str) -> None:
         self.notes += [sentence] * (sentence not in self.notes)

@@ -15,37 +15,28 @@ from tracermap.imaging.grid import Array
 from tracermap.imaging.sidecar import Sidecar, number, read_sidecars
 from tracermap.imaging.tables import clock
 from tracermap.imaging.tables.account import NOT_UNDERSTOOD, Account, listed
-from tracermap.imaging.tables.columns import Column, Sheet
-from tracermap.imaging.tables.headings import Hints, role_of
+from tracermap.imaging.tables.blood_series import require_one_blood, with_autosampler_apart, with_kinds_as_columns
+from tracermap.imaging.tables.columns import Break, Column, Sheet
+from tracermap.imaging.tables.elapsed import elapsed_seconds, has_colons, time_columns
+from tracermap.imaging.tables.headings import ACTIVITY_ROLES, SHARE_ROLES, TIME_ROLES, Hints, role_of
 from tracermap.imaging.tables.layout import Wanted
 from tracermap.imaging.tables.numbers import is_below_limit
-from tracermap.imaging.tables.series import note_remarks, require_one_subject
+from tracermap.imaging.tables.series import note_remarks
 from tracermap.imaging.tables.sheet import NO_HINTS, read_sheets
 from tracermap.imaging.tables.vendors import RAW_COINCIDENCES
 from tracermap.imaging.units import Concentration, concentration, factor_to
 
-ACTIVITIES = ("aif", "plasma", "whole_blood")
-_SHARES = ("parent_fraction", "metabolite_fraction", "plasma_ratio", "blood_ratio")
-_MEASURED = (*ACTIVITIES, "autosampler", *_SHARES)
-_ROLES: tuple[str, ...] = (
-    *clock.TIME_ROLES,
-    "mid",
-    "zone",
-    *_MEASURED,
-    "value",
-    "injected_activity",
-    "injection",
-    "tracer",
-    "unit",
-)
-_ROLES += ("number", "ignore", "patient", "cycle", "session", "duration")
-_BLOOD = Wanted(_ROLES, lambda column: column.role in clock.TIME_ROLES, "a time column")
+_MEASURED = (*ACTIVITY_ROLES, *SHARE_ROLES)
+_ROLES = (
+    *TIME_ROLES, "mid", "zone", *_MEASURED, "value", "injected_activity", "injection", "tracer", "unit", "number",
+    "ignore", "weight", "patient", "animal", "cycle", "session", "duration",
+)  # fmt: skip
+_BLOOD = Wanted(_ROLES, lambda column: column.role in TIME_ROLES, "a time column")
 _MEANINGS = {
     "aif": "parent in plasma, the finished input",
     "plasma_ratio": "plasma over whole blood",
     "blood_ratio": "whole blood over plasma",
 }
-_REPEATS_AGREE = 0.1
 _FIRST_MINUTES_S = 600
 """Times such as 0:00:05 that begin this soon after midnight count from the injection."""
 
@@ -55,7 +46,7 @@ class BloodTable:
     source: str
     seconds: Array
     columns: dict[str, Array]
-    """Any of `ACTIVITIES`, on their `scales`, and of `parent_fraction` and `plasma_ratio`."""
+    """Any of `aif`, `plasma` and `whole_blood`, on their `scales`, and of `parent_fraction` and `plasma_ratio`."""
     scales: dict[str, Concentration]
     """It has none for a sampler's raw counts."""
     units: str
@@ -72,6 +63,9 @@ class BloodTable:
     suspects: tuple[str, ...] = ()
     """Headings that were not understood, over values that could be the parent's."""
 
+    decay: str | None = None
+    """`none` or `scan`, where its headings say that it is not corrected to injection."""
+
     @property
     def is_raw(self) -> bool:
         return "whole_blood" in self.columns and not self.scales
@@ -79,7 +73,7 @@ class BloodTable:
 
 def read_blood(source: Any, units: str | None = None, hints: Hints = NO_HINTS) -> list[BloodTable]:
     """One for each series of samples in the file. `units` overrides the file's for every activity column."""
-    sheets = [_with_named_values(sheet) for sheet in read_sheets(source, _BLOOD, hints)]
+    sheets = [_with_named_values(with_kinds_as_columns(sheet)) for sheet in read_sheets(source, _BLOOD, hints)]
     sidecar, files = read_sidecars(Path(source)) if isinstance(source, str | os.PathLike) else ({}, [])
     # A workbook may hold the tissue's curves too.
     filled = [sheet for sheet in sheets if sheet.with_role(*_MEASURED)]
@@ -101,9 +95,13 @@ def dispersion_constant(blood: BloodTable, image_sidecar: Sidecar) -> float | No
 def _with_named_values(sheet: Sheet) -> Sheet:
     """PMOD may head its one column `value`. Then the name of the sheet or file has to say what it holds."""
     values = sheet.with_role("value")
-    if len(values) != 1 or sheet.with_role(*ACTIVITIES):
+    if len(values) != 1 or sheet.with_role(*ACTIVITY_ROLES):
         return sheet
-    for name in (sheet.title, *(file.stem for file in sheet.files)):
+    for name in (
+        sheet.breaks.get(0, Break()).text if sheet.is_stacked else "",
+        sheet.title,
+        *(file.stem for file in sheet.files),
+    ):
         words = re.findall(r"[^\W\d_]+", name)[-8:]
         spans = ((first, first + size) for size in range(len(words), 0, -1) for first in range(len(words) - size + 1))
         if role := next(filter(None, (role_of(" ".join(words[a:b]), _MEASURED) for a, b in spans)), None):
@@ -116,10 +114,11 @@ def _with_named_values(sheet: Sheet) -> Sheet:
 
 def _tables(sheet: Sheet, units: str | None, sidecar: Sidecar, files: list[Path], zone: str | None) -> list[BloodTable]:
     seconds, injection, zeros = _times(sheet, sidecar, zone)
+    sheet = with_autosampler_apart(sheet, seconds)
     chosen = _chosen(sheet, sidecar)
     columns, scales, stated = {}, {}, ""
     for role, column in chosen.items():
-        if role in _SHARES:
+        if role in SHARE_ROLES:
             name = "parent_fraction" if role.endswith("fraction") else "plasma_ratio"
             columns[name] = _share(sheet, role, column, column.stated_units(sidecar))
         elif column.title == RAW_COINCIDENCES:
@@ -138,37 +137,30 @@ def _tables(sheet: Sheet, units: str | None, sidecar: Sidecar, files: list[Path]
     if (untimed := np.isnan(seconds) & sampled).any():
         raise sheet.error(int(np.argmax(untimed)), "a sample has no time. Give it one, or delete the row.")
     for values in columns.values():
-        require_one_subject(
-            sheet, np.where(np.isfinite(values), seconds, np.nan), also=sheet.with_role("cycle", "session")
-        )
-        _check_repeats(sheet, seconds, values)
+        require_one_blood(sheet, seconds, values)
     note_remarks(sheet)
-    uncorrected = {column.decay_corrected is False for role, column in chosen.items() if role not in _SHARES}
-    if len(uncorrected) > 1:
-        raise sheet.not_understood("only some of its columns are corrected for decay", "ignore")
-    sidecar = sidecar | {"DecayCorrected": False} if True in uncorrected else sidecar
-    whole = BloodTable(sheet.source, seconds, columns, scales, stated, sidecar, sheet.files + files, sheet.account)
-    whole = replace(whole, injection=injection, clock_zeros=zeros, stated=_stated(sheet), suspects=_suspects(sheet))
+    decay = sheet.decay([column for role, column in chosen.items() if role in ACTIVITY_ROLES], "injection")
+    whole = BloodTable(
+        sheet.source,
+        seconds,
+        columns,
+        scales,
+        stated,
+        sidecar,
+        sheet.files + files,
+        sheet.account,
+        injection,
+        zeros,
+        _stated(sheet),
+        _suspects(sheet),
+        decay,
+    )
     if "autosampler" not in columns:
         return [whole]
     dense, counted = columns.pop("autosampler"), scales.pop("autosampler")
     return [_only(whole, columns, scales)] * bool(columns) + [
         _only(whole, {"whole_blood": dense}, {"whole_blood": counted})
     ]
-
-
-def _check_repeats(sheet: Sheet, seconds: Array, values: Array) -> None:
-    """A tube may be counted twice. Two subjects on one schedule repeat their times too, but not their values."""
-    rows = np.flatnonzero(values > 0)
-    rows = rows[np.argsort(seconds[rows], kind="stable")]
-    again = np.flatnonzero(np.diff(seconds[rows]) == 0)
-    if len(again) > 1 and np.median(np.abs(np.diff(np.log(values[rows]))[again])) > _REPEATS_AGREE:
-        raise sheet.error(
-            rows[again[0] + 1],
-            "samples at the same time differ, so it may hold more than one subject. Give each a file of its own.",
-        )
-    if len(again):
-        sheet.account.note("Samples at the same time were averaged.")
 
 
 def _only(table: BloodTable, columns: dict[str, Array], scales: dict[str, Concentration]) -> BloodTable:
@@ -178,6 +170,9 @@ def _only(table: BloodTable, columns: dict[str, Array], scales: dict[str, Concen
 
 def _chosen(sheet: Sheet, sidecar: Sidecar) -> dict[str, Column]:
     """A column for each role. Its unit has the last word: a parent in kBq/mL is no fraction."""
+    for column in sheet.with_role(None):
+        if concentration(column.stated_units(sidecar)) and "corr" in column.key:
+            raise sheet.not_understood(f"{column.name!r} does not say if it is about decay or metabolites", "plasma")
     rivals: dict[str, list[Column]] = {}
     for column in sheet.with_role(*_MEASURED):
         units, role = column.stated_units(sidecar), str(column.role)
@@ -191,10 +186,10 @@ def _chosen(sheet: Sheet, sidecar: Sidecar) -> dict[str, Column]:
     for role, columns in rivals.items():
         # Of raw and finished columns, the finished one is meant.
         columns = [column for column in columns if concentration(column.stated_units(sidecar))] or columns
-        rivals[role] = [column for column in columns if column.decay_corrected is not False] or columns
+        rivals[role] = [column for column in columns if column.decay != "none"] or columns
         if len(rivals[role]) > 1:
             raise sheet.not_understood(f"it has two columns of {role.replace('_', ' ')}", "ignore")
-    for first, second in (_SHARES[:2], _SHARES[2:]):
+    for first, second in (SHARE_ROLES[:2], SHARE_ROLES[2:]):
         if first in rivals:
             rivals.pop(second, None)
     return {role: columns[0] for role, columns in rivals.items()}
@@ -230,17 +225,15 @@ def _activity(sheet: Sheet, column: Column, seconds: Array, units: str) -> Array
 
 def _times(sheet: Sheet, sidecar: Sidecar, zone: str | None) -> tuple[Array, float | None, tuple[datetime, ...]]:
     """Seconds, the injection among them, and the clock at their zero."""
-    time, date = clock.time_columns(sheet, sidecar)
-    if time is None and date is None:
+    elapsed, time, date = time_columns(sheet, sidecar)
+    if elapsed is None and time is None and date is None:
         raise sheet.not_understood("it has no time column", "time [min]")
-    if time is not None and _counts_from_injection(sheet, time, date, time.stated_units(sidecar)):
-        seconds = clock.elapsed_seconds(
-            sheet, time, time.stated_units(sidecar) or (None if clock.has_colons(time) else "s"), "mm:ss"
-        )
+    if elapsed := elapsed or (time if time and not date and _is_stopwatch(time) else None):
+        seconds = elapsed_seconds(sheet, elapsed, elapsed.units or (None if has_colons(elapsed) else "s"), "mm:ss")
         stated = next((c for c in sheet.with_role("injection") if c.key == "injection_start"), None)
-        if stated is None or clock.has_colons(stated):
+        if stated is None or has_colons(stated):
             return seconds, None, ()
-        injection = float(np.nanmax(clock.elapsed_seconds(sheet, stated, stated.units or "s", "mm:ss")))
+        injection = float(np.nanmax(elapsed_seconds(sheet, stated, stated.units or "s", "mm:ss")))
         sheet.use(stated, "the injection on this table's clock")
         return seconds, injection, ()
     found = []
@@ -254,13 +247,12 @@ def _times(sheet: Sheet, sidecar: Sidecar, zone: str | None) -> tuple[Array, flo
     return best[0][0], best[0][1], tuple(zero for _, _, zero in best)
 
 
-def _counts_from_injection(sheet: Sheet, time: Column, date: Column | None, units: str | None) -> bool:
-    if clock.is_elapsed(time, units):
-        return True
+def _is_stopwatch(time: Column) -> bool:
+    """Whether times such as 1:30 count from the injection, although nothing says so."""
     first = re.fullmatch(
         r"(\d+):(\d\d)(:[\d.,]+)?", next(cell for cell in time.cells if ":" in cell or cell[-1:].isalpha())
     )
-    if first is None or time.role == "clock" or date is not None:
+    if first is None or time.role == "clock":
         return False
     return 3600 * int(first[1]) + 60 * int(first[2]) * bool(first[3]) < _FIRST_MINUTES_S
 
@@ -290,5 +282,5 @@ def _suspects(sheet: Sheet) -> tuple[str, ...]:
                 values = (values := sheet.numbers(column))[np.isfinite(values)]
                 is_share = len(values) > 1 and np.max(values) <= 105 and np.ptp(values) > 0.1 * np.max(values)
                 falls = is_share and np.mean(np.diff(values) <= 0) > 0.7 and values[0] > 0.5
-                suspects += [column.title] * bool(falls or concentration(column.units))
+                suspects += [column.title] * bool(falls or concentration(column.units) or "metab" in column.key)
     return tuple(suspects)

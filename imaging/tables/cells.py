@@ -25,6 +25,8 @@ _CELLS_PER_CURVE = 12
 """A curve's results take as much memory as this many cells."""
 _PERCENT_FORMATS = {"9", "10"}
 """Excel's built-in 0% and 0.00%."""
+_FACT = re.compile(r"[^\d\t;|,]{1,80}: [^\t;|,]*$")
+"""Such as `Injection: 2024-03-01 10:00`."""
 _EXCEL_ZERO = datetime(1899, 12, 31)
 
 Row = tuple[int, list[str]]
@@ -80,7 +82,7 @@ def _text(path: Path, memory_gb: float | None) -> Page:
     first_lines = re.split(r"\r\n|\r|\n", text, maxsplit=2000)[:2000]
     lines = [line for line in first_lines if line.strip() and not re.match(r"#(?!\d)", line)]
     # Titles and patients' names may outnumber the rows of a short table, and hold no separator.
-    lines = [line for line in lines if len(re.findall(r"[\d.]+", line[:200])) > 1] or lines
+    lines = [line for line in lines if len(re.findall(r"[\d.]+", line[:200])) > 1 and not _FACT.match(line)] or lines
     separator = next((mark for mark in "\t;|," if 2 * sum(mark in line for line in lines) > len(lines)), " ")
     if separator == " ":  # a unit in brackets belongs to the word before it
         text = re.sub(r" +(?=[\[(])", "", re.sub(r"[ \t]{2,}|\t", " ", text))

@@ -1,4 +1,4 @@
-"""When a table's rows were measured: as times since the injection, or by the clock."""
+"""Rows that are timed by the calendar or the clock."""
 
 import re
 from collections.abc import Sequence
@@ -8,81 +8,15 @@ from zoneinfo import ZoneInfo
 
 import numpy as np
 
-from tracermap.imaging.dates import DAY_S, day_comes_first, has_clock, parse_moment
+from tracermap.imaging.dates import DAY_S, day_comes_first, parse_moment
 from tracermap.imaging.errors import InputError
 from tracermap.imaging.grid import Array
-from tracermap.imaging.sidecar import Sidecar
 from tracermap.imaging.tables.columns import Column, Sheet
-from tracermap.imaging.tables.headings import is_sexagesimal
 from tracermap.imaging.tables.numbers import MISSING
 from tracermap.imaging.units import factor_to
 
-TIME_ROLES = ("elapsed", "time", "clock", "date")
-_COLONS = re.compile(r"([-+]?)(\d+):(\d\d?(?:[.,]\d+)?)(?::(\d\d?(?:[.,]\d+)?))?")
 _MIDNIGHT = re.compile(r"[ T]0?0:00(:00(\.0+)?)?$")
 _TIME_OF_DAY = re.compile(r"\d\d?(:\d\d| ?[ap]\.?m)", re.IGNORECASE)
-
-
-def time_columns(sheet: Sheet, sidecar: Sidecar) -> tuple[Column | None, Column | None]:
-    """The column of times, and that of dates. Times since the injection come before those by the clock."""
-    times = sheet.with_role("elapsed", "time", "clock")
-    has_clock_times = any(has_colons(column) for column in times)
-
-    def preference(column: Column) -> tuple[bool, bool, float]:
-        unit_s = factor_to(column.stated_units(sidecar), "s")
-        only_numbers_days = has_clock_times and (unit_s or 0) >= DAY_S
-        return unit_s is None or only_numbers_days, not has_colons(column) and unit_s is None, unit_s or 0
-
-    chosen = min(times, key=preference, default=None)
-    if chosen is not None:
-        sheet.find(chosen.key)
-    return chosen, sheet.first("date")
-
-
-def has_colons(column: Column) -> bool:
-    return any(map(has_clock, column.cells[:200]))
-
-
-def elapsed_seconds(sheet: Sheet, column: Column, units: str | None, pairs: str) -> Array:
-    """Of numbers with a unit of time, or of times such as 1:30. Without a unit those are read as `pairs` says."""
-    factor = factor_to(units, "s")
-    if not any(":" in cell for cell in column.cells):
-        if factor is None:
-            cause = f"{units!r} is not a unit of time" if units else f"column {column.name!r} has no unit of time"
-            raise sheet.not_understood(cause, "time [h]" if pairs == "h:mm" else "time [s]")
-        sheet.use(column, "time", units)
-        return sheet.numbers(column) * factor
-    style = (units or "").lower() if is_sexagesimal(units) else pairs if factor is None else "h" * (factor > 60)
-    in_minutes, parts = not style.startswith("h"), [_COLONS.fullmatch(cell) for cell in column.cells]
-    # Excel takes a typed 1:30 for an hour and a half, and keeps it as 1:30:00.
-    retyped = style.startswith("m") and units and all(found and found[4] == "00" for found in filter(None, parts))
-    seconds = np.full(len(parts), np.nan)
-    for row, (cell, found) in enumerate(zip(column.cells, parts, strict=True)):
-        if found:
-            a, b, c = (float((text or "0").replace(",", ".")) for text in found.groups()[1:])
-            is_short = retyped or (in_minutes and found[4] is None)
-            seconds[row] = (-1 if found[1] == "-" else 1) * (60 * a + b if is_short else 3600 * a + 60 * b + c)
-        elif cell == "0" or (factor and re.fullmatch(r"\d+(\.\d+)?", cell)):
-            seconds[row] = float(cell) * (factor or 0)
-        elif cell.lower() not in MISSING:
-            raise sheet.error(
-                row, f"{cell[:40]!r} is not a time like the others in column {column.name!r}. Correct it."
-            )
-    in_three_parts = not retyped and any(found and found[4] for found in parts)
-    sheet.use(column, "time", "h:mm:ss" if in_three_parts else "mm:ss" if in_minutes else "h:mm")
-    return seconds
-
-
-def is_elapsed(column: Column, units: str | None) -> bool:
-    """Whether its heading or cells show that it counts from the injection, where it could be a time of day."""
-    if not has_colons(column):
-        return True
-    parts = [_COLONS.fullmatch(cell) for cell in column.cells if ":" in cell]
-    if not parts or not all(parts):
-        return False
-    is_no_time_of_day = any(found and (found[1] or int(found[2]) > 23) for found in parts)
-    says_so = column.role == "elapsed" or bool(factor_to(units, "s")) or (units or "").lower().startswith("m")
-    return is_no_time_of_day or says_so
 
 
 @dataclass(frozen=True)

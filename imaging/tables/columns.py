@@ -1,12 +1,14 @@
 """A table whose header has been found: its columns, each with a role and a unit, and their numbers."""
 
 import math
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import accumulate, chain
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,7 +17,7 @@ from tracermap.imaging.grid import Array
 from tracermap.imaging.sidecar import Sidecar
 from tracermap.imaging.tables import numbers
 from tracermap.imaging.tables.account import Account, listed
-from tracermap.imaging.tables.headings import Hints, can_follow, key_of, role_of, split_heading
+from tracermap.imaging.tables.headings import LABEL_ROLES, Hints, can_follow, key_of, role_of, split_heading
 from tracermap.imaging.units import factor_to, parse_unit, split_quantity
 
 _DITTOS = {"", '"', "''", "〃", "ditto"}
@@ -30,7 +32,8 @@ class Column:
     units: str | None
     cells: Sequence[str]
     role: str | None = None
-    decay_corrected: bool | None = None
+    decay: str | None = None
+    """What its heading says that it is corrected to."""
     scales: Array | None = None
     """Where cells have units of their own, what brings each to `units`."""
 
@@ -53,6 +56,19 @@ class Column:
         filled = [cell for cell in self.cells[:200] if cell.lower() not in numbers.MISSING]
         return 2 * sum(map(numbers.is_word, filled)) > len(filled)
 
+    @cached_property
+    def has_decimals(self) -> bool:
+        return not self.is_text and any(re.fullmatch(r"-?\d*[.,]0*[1-9]\d*", cell) for cell in self.cells[:200])
+
+    @property
+    def may_be_label(self) -> bool:
+        """Whether it could tell curves apart, although its heading does not say so."""
+        if self.units or self.is_empty or self.key == "ignore":
+            return False
+        if self.role in ("ignore", "number", "tracer"):
+            return self.is_text and all(self.cells)
+        return self.role in (None, "untitled") and not self.has_decimals
+
     def stated_units(self, sidecar: Sidecar) -> str | None:
         if self.units:
             return self.units
@@ -61,19 +77,28 @@ class Column:
 
 
 def make_column(title: str, cells: Sequence[str], roles: tuple[str, ...], hints: Hints) -> Column:
-    name, units, corrected = split_heading(title)
+    name, units, decay = split_heading(title)
     if (given := hints.naming(title)) is not None:
         meant = split_heading(hints.columns[given])
-        name, units = meant.name, meant.units or units
-        corrected = corrected if meant.decay_corrected is None else meant.decay_corrected
-    return with_units_of_cells(Column(title, name, units, cells, role_of(name, roles), corrected))
+        name, units, decay = meant.name, meant.units or units, meant.decay or decay
+    column = with_units_of_cells(Column(title, name, units, cells, role_of(name, roles), decay))
+    return replace(column, role=None) if _holds_readings(column) else column
+
+
+def _holds_readings(column: Column) -> bool:
+    """Unit and cells have the last word: `patient [cps]` is no label, and `PT` may be the planum temporale."""
+    if column.role not in (*LABEL_ROLES, "number", "time") or column.role == "region":
+        return False
+    if can_follow("", column.units or ""):
+        return True
+    return column.role in LABEL_ROLES and column.has_decimals and 2 * len(set(column.cells)) > len(column.cells)
 
 
 def with_units_of_cells(column: Column) -> Column:
     """Cells may carry their own units, as in 4 h, 2 d or 62%. `Sheet.numbers` sees to the percent signs."""
     if not any(cell[-1:].isalpha() or cell[-1:] == "%" for cell in column.cells[:100] if cell):
         return column
-    own = [(split_quantity(cell) or _grouped_quantity(cell) or (0, ""))[1] for cell in column.cells]
+    own = [_unit_of(cell) for cell in column.cells]
     filled = {unit for unit, cell in zip(own, column.cells, strict=True) if numbers.starts_as_number(cell)}
     if filled == {"%"}:
         return replace(column, units=column.units or "%")
@@ -88,9 +113,18 @@ def with_units_of_cells(column: Column) -> Column:
     return replace(column, units=units, cells=cells, scales=np.array([scales[unit] for unit in own]))
 
 
-def _grouped_quantity(cell: str) -> tuple[float, str] | None:
-    """Such as 7,400 MBq. Only its unit matters here."""
-    return split_quantity(cell.replace(",", ""))
+def _unit_of(cell: str) -> str:
+    """Also of 7,400 MBq and of 80 ± 3 MBq."""
+    return (split_quantity(cell.rpartition("±")[2].replace(",", "")) or (0, ""))[1]
+
+
+class Break(NamedTuple):
+    """A line of text or a repeated header, between rows."""
+
+    line: int = 0
+    text: str = ""
+    is_name: bool = False
+    """Whether its place or wording shows that it names the rows below."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,8 +137,10 @@ class Sheet:
     account: Account = field(default_factory=Account)
     title: str = ""
     """Of the worksheet."""
-    breaks: dict[int, tuple[int, str]] = field(default_factory=dict)
-    """The rows that follow a line of text or a repeated header, each with that line's number and text."""
+    breaks: dict[int, Break] = field(default_factory=dict)
+    """By the row that follows."""
+    is_stacked: bool = False
+    """Whether other tables stand above or below it."""
     hides_percent: bool = False
 
     def find(self, *keys: str) -> Column | None:
@@ -118,6 +154,13 @@ class Sheet:
 
     def use(self, column: Column, meaning: str, units: str | None = None) -> None:
         self.account.meanings[column.title] = f"{meaning} [{units}]" if units else meaning
+
+    def decay(self, columns: Sequence[Column], usual: str) -> str | None:
+        """What these columns' headings say that they are corrected to, unless that is the `usual` for such a table."""
+        stated = {column.decay or usual for column in columns}
+        if len(stated) > 1:
+            raise self.not_understood("only some of its columns are corrected for decay", "ignore")
+        return next(iter(stated - {usual}), None)
 
     def numbers(self, column: Column, units: str | None = None) -> Array:
         """NaN where a cell is missing or below the limit of detection. `units` are those that it is read in."""
@@ -141,6 +184,8 @@ class Sheet:
             self.lines[row] for row in gaps if column.cells[row] and numbers.is_below_limit(column.cells[row])
         ]:
             self.account.warn(f"{column.name!r} is below the limit of detection on line {listed(below)}: no value.")
+        if "±" in "".join(column.cells):
+            self.account.note("The deviations after ± were not used.")
         if len(gaps) > len(below):
             self.account.note("Empty and n/a cells were taken as missing.")
         return values

@@ -5,10 +5,14 @@ import numpy as np
 from tracermap.imaging.errors import InputError
 from tracermap.imaging.grid import Array
 from tracermap.imaging.sidecar import Sidecar
-from tracermap.imaging.tables.clock import elapsed_seconds
 from tracermap.imaging.tables.columns import Column, Sheet
+from tracermap.imaging.tables.elapsed import elapsed_seconds, has_colons
 
-FRAME_ROLES = ("start", "end", "duration", "mid", "elapsed", "time")
+FRAME_ROLES = ("start", "end", "duration", "mid", "elapsed", "time", "nominal")
+_LATEST_START_S = 5 * 3600
+"""A first frame at 10:00:00 is timed by the clock."""
+_WEIGHTS = {"start": (1, 0), "end": (0, 1), "duration": (-1, 1), "mid": (0.5, 0.5)}
+"""Each column of times is a weighted sum of a frame's start and end."""
 _ROUNDING, _ROUNDING_S = 0.12, 0.65
 """The share, or the seconds, by which times that are rounded to 0.01 min may make a frame's length differ."""
 
@@ -16,25 +20,41 @@ _ROUNDING, _ROUNDING_S = 0.12, 0.65
 def frame_times(sheet: Sheet, sidecar: Sidecar) -> dict[str, Array]:
     """Seconds, by role: `start`, `end`, `duration`, `mid` or, where the heading does not say which, `time`."""
     found = {role: column for role in FRAME_ROLES[:4] if (column := sheet.first(role))}
-    if len(found) < 2 and "mid" not in found and (column := sheet.first("elapsed", "time")):
+    if len(found) < 2 and "mid" not in found and (column := sheet.first(*FRAME_ROLES[4:])):
         found["time"] = column
     if not found:
         raise sheet.not_understood("it has no frame_start and frame_end, nor a time column", "frame_start [s]")
-    found = dict(list(found.items())[:2])
     shared = next(filter(None, (c.stated_units(sidecar) for c in found.values())), sidecar.get("TimeUnits"))
+    first, *spare = list(found.items())[:1] + list(found.items())[2:]
     times = {
-        role: _seconds(sheet, role, column, column.stated_units(sidecar) or shared) for role, column in found.items()
+        role: _seconds(sheet, role, column, column.stated_units(sidecar) or shared)
+        for role, column in list(found.items())[:2]
     }
-    latest, has_colons = max(np.nanmax(each) for each in times.values()), ":" in next(iter(found.values())).cells[-1]
-    steps = np.diff(np.unique(next(iter(times.values()))))
-    if shared is None and not has_colons and len(steps) >= 5 and latest <= 300 and steps.min() <= 1:
+    latest, steps = max(np.nanmax(each) for each in times.values()), np.diff(np.unique(times[first[0]]))
+    if has_colons(first[1]) and np.nanmin(times[first[0]]) > _LATEST_START_S and first[1].role != "elapsed":
+        raise InputError(sheet.source, "its frames are timed by the clock. Give their times since the injection.")
+    if shared is None and not has_colons(first[1]) and len(steps) >= 5 and latest <= 300 and steps.min() <= 1:
         raise InputError(
             sheet.source,
             f"read as seconds, its frames end after {latest:g} s. State their unit, as in frame_start [min] or [s].",
         )
+    for role, column in spare:
+        if units := column.stated_units(sidecar):
+            _require_agreement(sheet, times, role, _seconds(sheet, role, column, units))
     if (untimed := np.isnan(list(times.values())).any(axis=0)).any():
         raise sheet.error(int(np.argmax(untimed)), "the frame has no times. Correct it, or delete the row.")
     return times
+
+
+def _require_agreement(sheet: Sheet, times: dict[str, Array], role: str, stated: Array) -> None:
+    """Of a third column of times. A middle may be weighted for decay, and any may be rounded."""
+    start, end = _solved(times)
+    if (apart := np.abs(np.array(_WEIGHTS[role]) @ [start, end] - stated) > 0.25 * np.abs(end - start) + 3).any():
+        raise sheet.error(int(np.argmax(apart)), f"the frame's {role} contradicts its other times. Correct one.")
+
+
+def _solved(times: dict[str, Array]) -> Array:
+    return np.asarray(np.linalg.inv([_WEIGHTS[role] for role in times]) @ np.array(list(times.values())))
 
 
 def _seconds(sheet: Sheet, role: str, column: Column, units: str | None) -> Array:
@@ -56,9 +76,7 @@ def frame_limits(sheet: Sheet, times: dict[str, Array]) -> tuple[Array, Array] |
         return found[1][:-1][place], found[1][1:][place]
     if "time" in times and (times := _with_place_in_frame(times)) == {}:
         return None
-    # Each of the two columns is a weighted sum of a frame's start and end.
-    weights = {"start": (1, 0), "end": (0, 1), "duration": (-1, 1), "mid": (0.5, 0.5)}
-    start, end = np.linalg.inv([weights[role] for role in times]) @ np.array(list(times.values()))
+    start, end = _solved(times)
     if not np.all(end > start):
         raise sheet.error(int(np.argmin(end > start)), "the frame ends before it starts. Correct it.")
     return start, end
@@ -81,6 +99,20 @@ def _with_place_in_frame(times: dict[str, Array]) -> dict[str, Array]:
     return {fitting[0]: time, role: other} if fitting else {}
 
 
+def begins_with_origin(times: dict[str, Array]) -> bool:
+    """Whether the first row is only a point at time zero, as plotting and kinfitr want one."""
+    if len(columns := list(times.values())) > 1:
+        return all(each[0] == 0 for each in columns) and len(columns[0]) > 1
+    return columns[0][0] == 0 and bool(times.keys() & {"mid", "end"} or _are_middles_from_zero(columns[0][1:]))
+
+
+def _are_middles_from_zero(time: Array) -> bool:
+    edges = _around_middles(time, certain=False) if len(time) > 2 and np.all(np.diff(time) > 0) else None
+    if edges is None or edges[0] != 0:
+        return False
+    return bool(np.mean(np.abs(np.diff(np.log(np.diff(edges)))) < _ROUNDING) > 0.4)  # many lengths repeat
+
+
 def _edges(role: str, time: Array) -> tuple[str, Array] | None:
     """What the times are, and the edges of the frames."""
     if role == "duration":
@@ -88,7 +120,9 @@ def _edges(role: str, time: Array) -> tuple[str, Array] | None:
     steps = np.diff(time)
     if len(time) < 3 or not np.all(steps > 0):
         return None
-    if role in ("mid", "time") and (edges := _around_middles(time, certain=role == "mid")) is not None:
+    if role == "time" and time[0] == 0 and _are_middles_from_zero(time[1:]):
+        return None  # the first row is no frame, and yet it has values
+    if role in ("mid", "time") and time[0] != 0 and (edges := _around_middles(time, certain=role == "mid")) is not None:
         return "middles", edges
     if role == "start" or (role == "time" and time[0] == 0):
         # Nothing but the habit of repeating a frame's length tells the last one's.

@@ -3,20 +3,21 @@
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from itertools import zip_longest
+from itertools import pairwise, zip_longest
 
 from tracermap.imaging.errors import InputError
 from tracermap.imaging.tables.account import Account, listed
 from tracermap.imaging.tables.cells import Page, Row
-from tracermap.imaging.tables.columns import Column, make_column
-from tracermap.imaging.tables.headings import Hints, is_sexagesimal, role_of, split_heading
+from tracermap.imaging.tables.columns import Break, Column, make_column
+from tracermap.imaging.tables.headings import LABEL_ROLES, Hints, decay_stated, is_sexagesimal, role_of, split_heading
 from tracermap.imaging.tables.numbers import MISSING, is_word, starts_as_number
-from tracermap.imaging.tables.turned import SEARCHED_ROWS, melted, transposed
+from tracermap.imaging.tables.turned import SEARCHED_ROWS, melted, times_in_headings, transposed
 from tracermap.imaging.units import parse_unit
 
-_FACTS = ("injected_activity", "injection", "background", "tracer", "patient")
+_FACTS = ("injected_activity", "injection", "background", "tracer", "unit", "patient")
 """What a line such as `Injection time, 10:00` can state for the rows below it."""
-_SUMMARY = re.compile(r"(grand |sub)?total|sum|mean|average|median|sd|min|max", re.IGNORECASE)
+_FACT_GAP = re.compile(r"(?<=[^\d\s]) ?[:=](?!ss|mm) ?|(?<=[a-z]) (?=\d\d?:\d\d)")
+_SUMMARY = re.compile(r"((grand |sub)?total|sum|mean|average|median|sd|min|max|auc):?", re.IGNORECASE)
 _RULE = re.compile(r"[-=_*+:| ]+")
 
 
@@ -36,20 +37,38 @@ class Wanted:
 class Table:
     titles: list[str]
     rows: list[Row] = field(default_factory=list)
-    breaks: dict[int, tuple[int, str]] = field(default_factory=dict)
+    breaks: dict[int, Break] = field(default_factory=dict)
     facts: dict[str, dict[int, str]] = field(default_factory=dict)
     """For a fact's heading, its value from each of some rows on."""
     account: Account = field(default_factory=Account)
 
 
+def stacked(page: Page, wanted: Wanted, hints: Hints) -> list[Page]:
+    """A page for each table, where another header follows the rows of one. Its titles go with each."""
+    rows, cuts = page.rows, [0]
+    current: list[str] | None = None
+    last_data = None
+    for index, (_, cells) in enumerate(rows if "time" in wanted.roles else ()):
+        if any(cell[:1].isdigit() and cell[-1].isdigit() for cell in cells):
+            last_data = index if current and (cells[0][:1].isdigit() or not _facts(cells, _FACTS[:-1])) else last_data
+        elif cells != current and sum(map(bool, cells)) > 1:
+            header = _header(rows[index : index + 4], wanted, hints, searched=1)
+            if (header and header.has_numbers) or times_in_headings(cells):
+                cuts += [] if last_data is None else [last_data + 1]
+                current, last_data = cells, None
+    return [replace(page, rows=rows[first:last]) for first, last in pairwise([*cuts, len(rows)])]
+
+
 def find_table(page: Page, wanted: Wanted, hints: Hints, source: object) -> Table | None:
     """As it stands or, failing that, with its times running along a row."""
     header = _header(page.rows, wanted, hints)
-    if "time" in wanted.roles and not (header and header.has_numbers):
-        for rows in (melted(page.rows), transposed(page.rows)):
+    if "time" in wanted.roles and not (header and header.has_numbers and not header.has_gaps):
+        used: set[str] = set()
+        for rows in (melted(page.rows, hints, used), transposed(page.rows)):
             if (turned := _header(rows, wanted, hints)) and turned.has_numbers:
                 table = _table(replace(page, rows=rows, separator=""), turned, wanted, hints, source)
                 table.account.note("Its times run along a row, so each row below was read as a curve.")
+                table.account.hints_used |= used
                 return table
     return _table(page, header, wanted, hints, source) if header else None
 
@@ -63,11 +82,13 @@ class _Header:
     earliness: int
     key: int
     """The place of the column that marks it."""
+    has_gaps: bool
+    """Whether numbers stand under no heading, as they do where one heading spans a row of times."""
 
 
-def _header(rows: list[Row], wanted: Wanted, hints: Hints) -> _Header | None:
+def _header(rows: list[Row], wanted: Wanted, hints: Hints, searched: int = SEARCHED_ROWS) -> _Header | None:
     found = []
-    for index, (_, titles) in enumerate(rows[:SEARCHED_ROWS]):
+    for index, (_, titles) in enumerate(rows[:searched]):
         places = [place for place, title in enumerate(titles) if title]
         ends = [place for place in places[:24] + places[24:][-4:] if not titles[place][0].isdigit() or hints.columns]
         keys = (place for place in ends if wanted.is_key(make_column(titles[place], (), wanted.roles, hints)))
@@ -75,7 +96,8 @@ def _header(rows: list[Row], wanted: Wanted, hints: Hints) -> _Header | None:
             below = (cells[key] for _, cells in rows[index + 1 : index + 9] if _is_data(cells, key))
             is_of_names = make_column(titles[key], (), wanted.roles, hints).role == "patient"
             has_numbers = bool(re.search(r"\d", next(below, ""))) and not is_of_names
-            found.append(_Header(has_numbers, len(places), -index, key))
+            has_gaps = key == places[-1] and any(any(cells[key + 1 :]) for _, cells in rows[index + 1 : index + 2])
+            found.append(_Header(has_numbers, len(places), -index, key, has_gaps))
     return max(found, default=None)
 
 
@@ -108,6 +130,9 @@ def _table(page: Page, header: _Header, wanted: Wanted, hints: Hints, source: ob
     first = make_column(titles[0], (), wanted.roles, hints)
     _Sorter(table, header, heads, wanted.roles, first.role).sort(above, below)
     _check_widths(table, page.separator, source)
+    read = {line for line, _ in table.rows}
+    remarks = ((line, ": ".join(filter(None, cells))) for line, cells in [*above, *below] if line not in read)
+    table.account.decay_remarks = {line: decay for line, text in remarks if (decay := decay_stated(text[:500]))}
     return table
 
 
@@ -132,20 +157,18 @@ def _joined(upper: list[str], lower: list[str]) -> list[str]:
 
 def _facts(cells: list[str], roles: tuple[str, ...]) -> list[tuple[str, str, str]]:
     """The role, heading and value of each `heading: value` on a line, in one cell or in several."""
-    parts = [
-        part for cell in cells[:12] for part in re.split(r"(?<=[^\d\s]) ?[:=](?!ss|mm) ?", cell, maxsplit=1) if part
-    ]
+    parts = [part for cell in cells[:12] for part in _FACT_GAP.split(cell, maxsplit=1) if part]
     found: list[tuple[str, str, str]] = []
     for part in parts:
-        role = role_of(split_heading(part).name, _FACTS)
-        if role and not (found and not found[-1][2]):
+        role, is_open = role_of(split_heading(part).name, _FACTS), bool(found) and not found[-1][2]
+        if role and not is_open:
             found.append((role, part, ""))
-        elif not found:
-            return []
-        elif not found[-1][2] or parse_unit(part) or (found[-1][0] == "injection" and starts_as_number(part)):
+        elif is_open or (found and (parse_unit(part) or (found[-1][0] == "injection" and starts_as_number(part)))):
             found[-1] = *found[-1][:2], f"{found[-1][2]} {part}".strip()
-        else:
+        elif found or cells[0].endswith(":") or role_of(split_heading(part).name, ("date", "weight", "session")):
             found.append(("", part, ""))
+        else:
+            return []
     return [fact for fact in found if fact[2] and fact[0] in roles]
 
 
@@ -166,14 +189,14 @@ class _Sorter:
             if not self._took_facts(line, cells):
                 self._leave_out(line, "title")
                 if sum(map(bool, cells)) == 1 and not self.table.facts:
-                    self.table.breaks[0] = line, max(cells)
+                    self.table.breaks[0] = Break(line, max(cells))
         uncommented = {cells[0] for _, cells in below}
         for index, (line, cells) in enumerate(below):
             is_timed = key < len(cells) and cells[key][:1].isdigit()
             following = below[index + 1][1] if index + 1 < len(below) else None
             if not any(cells[1:]) and key == 0 and following and self._is_patient_number(cells[0], following[0]):
                 self._name(line, cells[0])
-            elif cells[0].startswith("#") and not self._is_label(cells, uncommented):
+            elif cells[0].startswith("#") and not self._is_label(cells, uncommented, is_timed=is_timed):
                 self._leave_out(line, "commented" if any(map(starts_as_number, cells[1:])) else "remark")
             elif is_timed or not self._set_aside(line, cells, following):
                 rows.append((line, cells))
@@ -186,24 +209,25 @@ class _Sorter:
         """Of a number that stands alone in the column of times. Such names begin above the first row."""
         if not self.header.has_numbers or "time" not in self.roles or not re.fullmatch(r"#?\d+", cell):
             return False
-        is_habit = not self.table.rows or self.table.breaks.get(0, (0, ""))[1].isdecimal()
+        is_habit = not self.table.rows or self.table.breaks.get(0, Break()).text.isdecimal()
         is_out_of_order = not re.fullmatch(r"\d+(\.\d*)?", next_time) or float(next_time) < float(cell.lstrip("#"))
         return cell[0] == "#" or (is_habit and is_out_of_order)
 
-    def _is_label(self, cells: list[str], others: set[str]) -> bool:
+    def _is_label(self, cells: list[str], others: set[str], *, is_timed: bool) -> bool:
         """Such as patient #4. The same label without the sign shows that the row is commented out."""
-        is_of_labels = self.first_role in ("patient", "cycle", "session", "replicate", "region", "number", None)
+        is_of_labels = self.first_role in (*LABEL_ROLES, "number", None)
         is_of_labels &= self.header.key > 0 or not self.header.has_numbers
-        looks_so = re.fullmatch(r"# ?\d+|#\w\S*", cells[0]) and (cells[0][-1].isdigit() or any(cells[1:]))
+        is_number = re.fullmatch(r"# ?\d+", cells[0]) or (is_timed and re.match(r"# ?\d", cells[0]))
+        looks_so = is_number or (re.fullmatch(r"#\w\S*", cells[0]) and (cells[0][-1].isdigit() or any(cells[1:])))
         return bool(is_of_labels and looks_so and cells[0].lstrip("# ") not in others)
 
     def _set_aside(self, line: int, cells: list[str], following: list[str] | None) -> bool:
         key, filled = self.header.key, [cell for cell in cells if cell]
         if cells in self.heads:
-            self.table.breaks.setdefault(len(self.table.rows), (line, ""))
+            self.table.breaks.setdefault(len(self.table.rows), Break(line))
         elif all(_RULE.fullmatch(cell) for cell in filled):
             self._leave_out(line, "rule")
-        elif _SUMMARY.fullmatch(filled[0].rstrip(":")) and "".join(cells[key : key + 1]) in ("", filled[0]):
+        elif filled[1:] and _SUMMARY.fullmatch(filled[0]) and "".join(cells[key : key + 1]) in ("", filled[0]):
             self._leave_out(line, "total")
         elif not self.header.has_numbers:
             if len(filled) > 1 or " " not in filled[0]:
@@ -230,16 +254,21 @@ class _Sorter:
         facts = _facts(cells, self.roles)
         for role, title, value in facts:
             if role == "patient":
-                self._name(line, value)
+                self._name(line, value, is_stated=True)
             else:
                 self.table.facts.setdefault(title, {})[len(self.table.rows)] = value
         return bool(facts)
 
-    def _name(self, line: int, text: str) -> None:
+    def _name(self, line: int, text: str, *, is_stated: bool = False) -> None:
+        """Text between the header and the first row can hardly be a remark."""
         row = len(self.table.rows)
-        if row and self.table.breaks.get(row, (0, ""))[1]:
-            self._leave_out(self.table.breaks[row][0], "remark")
-        self.table.breaks[row] = line, text
+        earlier = self.table.breaks.get(row, Break())
+        if earlier.is_name and not is_stated:
+            self._leave_out(line, "remark")
+            return
+        if earlier.text and (row or earlier.is_name):
+            self._leave_out(earlier.line, "remark")
+        self.table.breaks[row] = Break(line, text, is_stated or row == 0)
 
     def _leave_out(self, line: int, kind: str) -> None:
         self.left_out.setdefault(kind, []).append(line)

@@ -6,6 +6,7 @@ from unicodedata import normalize
 
 MISSING = {"", "n/a", "na", "n.a.", "nan", "nat", "<na>", "#n/a", "null", "none", ".", "-", "--", "–", "—"}
 MISSING |= {"missing", "missed", "not done", "not measured", "no sample", "clotted", "haemolysed", "hemolyzed"}
+MISSING |= {"hemolysed", "lost", "failed", "not taken", "not available", "no data"}
 _BELOW_LIMIT = re.compile(
     r"[<≤] ?(l?l[o.]?[dq]|mda|[dq]l|[\d.,]+(e-?\d+)?%?)|b(l?[lo]q|ql|dl|ld)|n\.?d\.?|below l?lo[dq]"
 )
@@ -13,6 +14,7 @@ _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}([.,])\d{3}(\1\d{3})*")
 _MARKED = re.compile(r"[-+]?[\d ]*\d[.,][\d.,]+(e[-+]?\d+)?", re.IGNORECASE)
 _DOTTED_DATE = re.compile(r"\d\d?\.\d\d?\.\d+|\d{4}\.\d\d?\.\d\d?")
 _PLAIN = str.maketrans({"−": "-", "'": None, "’": None, "\u00a0": None, "\u202f": None, "%": None})
+_DEVIATION = re.compile(r"(?:±|\+/-) ?[\d.,]+")
 _STARTS_AS_NUMBER = re.compile(r"[-+−<]? ?[.,]?\d")
 
 
@@ -31,8 +33,9 @@ def is_word(cell: str) -> bool:
 
 
 def plain(cell: str) -> str:
-    """Without the signs and spaces that only group its digits."""
-    return re.sub(r"(?<=\d) (?=\d{3}(?!\d))", "", normalize("NFKC", cell).translate(_PLAIN)).strip()
+    """Without the signs and spaces that only group its digits, and without the deviation in 1.2 ± 0.3."""
+    mean = _DEVIATION.sub("", normalize("NFKC", cell))
+    return re.sub(r"(?<=\d) (?=\d{3}(?!\d))", "", mean.translate(_PLAIN)).strip()
 
 
 def decimal_mark(text: str) -> str | None:
@@ -47,7 +50,7 @@ def decimal_mark(text: str) -> str | None:
 
 def decimal_marks(cells: Iterable[str]) -> set[str]:
     """Those that these cells clearly use."""
-    texts = (cell.translate(_PLAIN) for cell in cells)
+    texts = (part.strip() for cell in cells for part in cell.translate(_PLAIN).split("±"))
     numeric = (text for text in texts if _MARKED.fullmatch(text) and not _DOTTED_DATE.fullmatch(text))
     return {mark for text in numeric if (mark := decimal_mark(text))}
 

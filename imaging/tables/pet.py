@@ -12,17 +12,17 @@ from tracermap.imaging.errors import InputError
 from tracermap.imaging.facts import Fact
 from tracermap.imaging.grid import Array
 from tracermap.imaging.sidecar import Sidecar, read_json, read_sidecars, read_timeline
-from tracermap.imaging.tables.account import Account
+from tracermap.imaging.tables.account import NOT_USED, Account
 from tracermap.imaging.tables.columns import Column, Sheet
-from tracermap.imaging.tables.frames import FRAME_ROLES, frame_limits, frame_times
-from tracermap.imaging.tables.headings import Hints, is_sexagesimal, role_of
+from tracermap.imaging.tables.frames import FRAME_ROLES, begins_with_origin, frame_limits, frame_times
+from tracermap.imaging.tables.headings import ACTIVITY_ROLES, LABEL_ROLES, Hints, is_sexagesimal, role_of
 from tracermap.imaging.tables.layout import Wanted
 from tracermap.imaging.tables.series import grouped, note_remarks, require_distinct, require_one_subject
 from tracermap.imaging.tables.sheet import NO_HINTS, only_sheet, read_sheets
 from tracermap.imaging.timeline import Decay, Timeline
-from tracermap.imaging.units import factor_to
+from tracermap.imaging.units import concentration, factor_to, parse_unit
 
-_ROLES = (*FRAME_ROLES, "weight", "number", "ignore", "patient", "cycle", "session", "region", "unit", "date", "clock")
+_ROLES = (*FRAME_ROLES, "weight", "number", "ignore", *LABEL_ROLES, "unit", "date", "clock")
 _FRAMES = Wanted(_ROLES, lambda column: column.role in FRAME_ROLES, "frame_start and frame_end", "frame_start [s]")
 _UNCLEAR_FRAMES = "it has one time for each frame, and those do not show where the frames start and end"
 
@@ -68,6 +68,10 @@ def read_curves(source: Any, sidecars: Sequence[Path] = (), hints: Hints = NO_HI
     columns = [
         c for c in sheet.columns if c.role in (None, "region") and c not in labels and not (c.is_empty or c.is_text)
     ]
+    if any(concentration(column.units) for column in columns):  # then millimetres or counts are not a region's
+        for column in [c for c in columns if parse_unit(c.units or "") and not concentration(c.units)]:
+            columns.remove(column)
+            sheet.use(column, NOT_USED)
     if not columns:
         raise sheet.not_understood("it has no column of regional values", "putamen [kBq/mL]")
     require_distinct(sheet, [column.name for column in columns])
@@ -79,14 +83,21 @@ def read_curves(source: Any, sidecars: Sequence[Path] = (), hints: Hints = NO_HI
         rows, names = np.arange(len(sheet.lines)), [column.name for column in columns]
         values = np.column_stack([sheet.readings(column) for column in columns])
         # Regions in different beds have rows of their own, so only one column's times must not start over.
-        require_one_subject(sheet, np.where(np.isfinite(values[:, 0]), next(iter(times.values())), np.nan))
+        moments = [each for role, each in times.items() if role != "duration"] or [rows]
+        known = np.where(np.isfinite(values[:, 0]), moments[0], np.nan)
+        require_one_subject(sheet, known)
+        if np.sum(np.diff(np.sort(known)) == 0) > 1:
+            raise sheet.not_understood("its frames repeat, so it holds more than one subject, scan or region", "region")
+    if begins_with_origin({role: each[rows] for role, each in times.items()}) and not np.nan_to_num(values[0]).any():
+        sheet.account.note(f"Line {sheet.lines[rows[0]]} is a point at time zero, and no frame.")
+        rows, values = rows[1:], values[1:]
     units = [column.stated_units(sidecar) or shared for column in columns]
     for column, own in zip(columns, units, strict=True):
         sheet.use(column, "the regions' values" if labels else "a region's curve", own)
     if weight is not None:
         sheet.use(weight, "frame weight")
     note_remarks(sheet)
-    sidecar = _with_stated_decay(sheet, columns, sidecar)
+    sidecar = _with_stated_decay(sheet, columns, sidecar, float(np.min(times.get("start", 0))))
     of_frames = replace(sheet, lines=[sheet.lines[row] for row in rows])
     timeline, order = _timeline(of_frames, {role: each[rows] for role, each in times.items()}, sidecar, shared)
     return CurveTable(
@@ -103,7 +114,7 @@ def read_curves(source: Any, sidecars: Sequence[Path] = (), hints: Hints = NO_HI
 
 def _of_frames(sheets: list[Sheet]) -> Sheet:
     """A workbook may hold the blood too."""
-    of_blood = ("plasma", "aif", "parent_fraction", "autosampler", "whole_blood")
+    of_blood = (*ACTIVITY_ROLES, "parent_fraction")
     framed = [sheet for sheet in sheets if sheet.with_role(*FRAME_ROLES[:4])]
     others = [sheet for sheet in sheets if not any(role_of(column.name, of_blood) for column in sheet.columns)]
     sheet = only_sheet([each for each in sheets if each in framed or each in others] or sheets)
@@ -154,11 +165,10 @@ def _from_long(sheet: Sheet, labels: list[Column], column: Column, time: Array) 
     return rows, list(regions), values
 
 
-def _with_stated_decay(sheet: Sheet, columns: list[Column], sidecar: Sidecar) -> Sidecar:
-    uncorrected = {column.decay_corrected is False for column in columns}
-    if len(uncorrected) > 1:
-        raise sheet.not_understood("only some of its curves are corrected for decay", "ignore")
-    return sidecar | {"ImageDecayCorrected": False, "DecayCorrection": "NONE"} if True in uncorrected else sidecar
+def _with_stated_decay(sheet: Sheet, columns: list[Column], sidecar: Sidecar, scan_start: float) -> Sidecar:
+    decay = sheet.decay(columns, "injection")
+    stated = {"ImageDecayCorrected": decay == "scan", "ImageDecayCorrectionTime": scan_start, "DecayCorrection": ""}
+    return sidecar | stated if decay else sidecar
 
 
 def _timeline(sheet: Sheet, times: dict[str, Array], sidecar: Sidecar, units: str | None) -> tuple[Timeline, Array]:

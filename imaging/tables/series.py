@@ -56,7 +56,7 @@ def comes_back(times: Array) -> int | None:
 
 def require_one_subject(sheet: Sheet, times: Array, *, also: Sequence[Column] = ()) -> None:
     """For the tables of one PET scan. `times` has NaN in the rows that do not matter."""
-    for column in [*sheet.with_role("patient"), *also]:
+    for column in [*sheet.with_role("patient", "animal"), *also]:
         groups = list(grouped([column.filled_down], len(sheet.lines)).items())
         named = [rows for label, rows in groups if label]
         # A column headed `id` or `name` may only number the rows.
@@ -85,5 +85,5 @@ def require_distinct(sheet: Sheet, names: list[str]) -> None:
 
 def note_remarks(sheet: Sheet, names: Collection[int] = ()) -> None:
     """Account for the lines of text between the rows, but for those before the rows `names`."""
-    if lines := [line for row, (line, text) in sheet.breaks.items() if row and text and row not in names]:
+    if lines := [each.line for row, each in sheet.breaks.items() if row and each.text and row not in names]:
         sheet.account.warn(f"The text between the rows, on line {listed(lines)}, was taken as a remark.")

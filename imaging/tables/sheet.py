@@ -11,19 +11,26 @@ import numpy as np
 
 from tracermap.imaging.errors import InputError
 from tracermap.imaging.sniff import WORKBOOKS, Kind, kind_of
-from tracermap.imaging.tables.account import NOT_UNDERSTOOD, NOT_USED, listed
+from tracermap.imaging.tables.account import NOT_UNDERSTOOD, NOT_USED, Account, listed
 from tracermap.imaging.tables.cells import cell_text, check_size, read_pages
-from tracermap.imaging.tables.clock import TIME_ROLES
 from tracermap.imaging.tables.columns import Column, Sheet, how_to_map, make_column, with_units_of_cells
-from tracermap.imaging.tables.headings import Hints, role_of, split_heading
-from tracermap.imaging.tables.layout import Table, Wanted, find_table
+from tracermap.imaging.tables.headings import (
+    ACTIVITY_ROLES,
+    LABEL_ROLES,
+    TIME_ROLES,
+    Hints,
+    can_follow,
+    role_of,
+    split_heading,
+)
+from tracermap.imaging.tables.layout import Table, Wanted, find_table, stacked
 from tracermap.imaging.tables.numbers import is_word, starts_as_number
 from tracermap.imaging.tables.vendors import with_header
+from tracermap.imaging.units import factor_to
 
 __all__ = ["NO_HINTS", "Column", "Sheet", "is_table", "only_sheet", "read_sheet", "read_sheets"]
 
 NO_HINTS = Hints()
-_LABELS = ("patient", "cycle", "session", "replicate", "region")
 
 
 def is_table(source: Any) -> bool:
@@ -41,9 +48,9 @@ def read_sheet(source: Any, is_key: Callable[[str], bool], wanted: str, hints: H
 def only_sheet(sheets: list[Sheet]) -> Sheet:
     if len(sheets) > 1:
         titles = listed([repr(sheet.title) for sheet in sheets])
-        raise InputError(
-            sheets[0].files[0], f"it holds {len(sheets)} such tables, on the sheets {titles}. Choose one with --sheet."
-        )
+        are_apart = len({sheet.title for sheet in sheets}) > 1
+        way_out = f", on the sheets {titles}. Choose one with --sheet" if are_apart else ". Give each a file of its own"
+        raise InputError(sheets[0].files[0], f"it holds {len(sheets)} such tables{way_out}.")
     return sheets[0]
 
 
@@ -57,17 +64,20 @@ def read_sheets(source: Any, wanted: Wanted, hints: Hints) -> list[Sheet]:
     sheets = []
     for page in (with_header(page, path) for page in chosen):
         name = f"{path}, sheet {page.title!r}" if len(pages) > 1 else str(path)
-        if (table := find_table(page, wanted, hints, name)) and table.rows:
-            sheet = _sheet(name, table, _cells_by_column(table), wanted, hints)
-            sheet = replace(sheet, separator=page.separator, files=[path], title=page.title)
-            sheets += _side_by_side(replace(sheet, hides_percent=page.hides_percent))
+        parts = stacked(page, wanted, hints)
+        for table in filter(None, (find_table(part, wanted, hints, name) for part in parts)):
+            if table.rows:
+                sheet = _sheet(name, table, _cells_by_column(table), wanted, hints)
+                sheet = replace(sheet, separator=page.separator, files=[path], title=page.title)
+                sheets += _side_by_side(replace(sheet, hides_percent=page.hides_percent, is_stacked=len(parts) > 1))
     if not sheets:
         rows = [cells for page in chosen for _, cells in page.rows[:20]]
         titles = max(rows, key=lambda cells: sum(map(is_word, cells)), default=[])
         found = f" Its headings seem to be {listed([repr(t) for t in titles if t], 20)}." * any(map(is_word, titles))
+        example = "24 h" if sum(map(starts_as_number, titles)) > 1 and "time" in wanted.roles else wanted.example
         raise InputError(
             path,
-            f"it has no header row with {wanted.description}, or no rows below it.{found} {how_to_map(wanted.example)}",
+            f"it has no header row with {wanted.description}, or no rows below it.{found} {how_to_map(example)}",
         )
     sheets[0].account.hints_used |= named
     if skipped := [place for place, page in enumerate(pages, 1) if all(page.title != each.title for each in sheets)]:
@@ -88,19 +98,33 @@ def _sheet(name: str, table: Table, cells: list[Sequence[str]], wanted: Wanted, 
             is_named = title or hints.naming(column.title)
             columns.append(column if is_named else replace(column, role="number" if _counts_up(own) else "untitled"))
     for title, stated in table.facts.items():
+        if role_of(title, ("unit",)):
+            columns = _with_shared_unit(columns, set(stated.values()), account)
+            continue
         # One that stands below the table applies to all of it.
         values = {row if row < count else 0: value for row, value in reversed(stated.items())}
         stating = Column(title, title, None, [values.get(row, "") for row in range(count)])
-        is_shared = len(values) == 1 and not any(text for row, (_, text) in table.breaks.items() if row)
+        is_shared = len(values) == 1 and not any(each.text for row, each in table.breaks.items() if row)
         holds_on = is_shared or role_of(split_heading(title).name, ("background",))
         column = make_column(title, stating.filled_down if holds_on else stating.cells, wanted.roles, hints)
         columns.append(column)
     for column in columns:
-        is_known = column.role not in (None, "untitled") or column.is_empty
-        account.meanings[column.title] = NOT_USED if is_known else NOT_UNDERSTOOD
+        is_known = column.role not in (None, "untitled")
+        account.meanings[column.title] = "empty" if column.is_empty else NOT_USED if is_known else NOT_UNDERSTOOD
         account.hints_used |= set(filter(None, [hints.naming(column.title)]))
     lines = [line for line, _ in table.rows] or list(range(1, count + 1))
     return _with_unit_columns(Sheet(name, columns, lines, account=account, breaks=table.breaks))
+
+
+def _with_shared_unit(columns: list[Column], stated: set[str], account: Account) -> list[Column]:
+    """Of a line such as `Units: kBq/mL`."""
+    if len(stated) > 1 or not can_follow("", units := min(stated)):
+        account.note("The line that states its units was not used.")
+        return columns
+    lacking = [
+        c for c in columns if c.role in (None, "region", "value", *ACTIVITY_ROLES) and not (c.units or c.is_text)
+    ]
+    return [replace(column, units=units) if column in lacking else column for column in columns]
 
 
 def _counts_up(cells: Sequence[str]) -> bool:
@@ -108,17 +132,18 @@ def _counts_up(cells: Sequence[str]) -> bool:
 
 
 def _with_unit_columns(sheet: Sheet) -> Sheet:
-    """A column of units belongs to the nearest column of readings on its left, or else on its right."""
+    """A column of units belongs to the nearest column of numbers on its left, or else on its right."""
     columns = list(sheet.columns)
     for units in sheet.with_role("unit"):
-        place = columns.index(units)
-        nearest = [n for n in [*range(place - 1, -1, -1), *range(place + 1, len(columns))] if not columns[n].is_text]
-        for index in nearest:
+        place, is_of_time = columns.index(units), bool(factor_to(max(units.cells), "s"))
+        for index in [*range(place - 1, -1, -1), *range(place + 1, len(columns))]:
             own = columns[index]
+            if own.is_text or own.role in LABEL_ROLES or (own.role in TIME_ROLES and not is_of_time):
+                continue
             pairs = zip(own.cells, units.filled_down, strict=True)
             cells = [f"{cell} {unit}" if starts_as_number(cell) else cell for cell, unit in pairs]
-            joined = with_units_of_cells(replace(own, cells=cells))
-            if own.role not in _LABELS and (joined.scales is not None or joined.units == "%"):
+            joined = with_units_of_cells(replace(own, cells=cells, scales=None))
+            if joined.scales is not None or joined.units == "%":
                 columns[index] = joined
                 sheet.use(units, f"the unit of {own.name}")
                 break
@@ -132,7 +157,7 @@ def _with_unit_columns(sheet: Sheet) -> Sheet:
 def _side_by_side(sheet: Sheet) -> list[Sheet]:
     """A second column of times, to the right of readings, begins a table of its own."""
     starts: list[int] = []
-    measured = [column.role not in (*TIME_ROLES, *_LABELS, "number", "ignore") for column in sheet.columns]
+    measured = [column.role not in (*TIME_ROLES, *LABEL_ROLES, "number", "ignore") for column in sheet.columns]
     for place, column in enumerate(sheet.columns):
         is_again = starts and column.role == sheet.columns[starts[0]].role and any(measured[starts[-1] : place])
         if column.role in TIME_ROLES and (not starts or (is_again and any(measured[place:]))):

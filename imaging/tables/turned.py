@@ -1,39 +1,58 @@
 """Tables whose times run along a row, turned so that they run down a column."""
 
 import re
-from itertools import zip_longest
+from itertools import pairwise, zip_longest
 
 from tracermap.imaging.tables.cells import Row
-from tracermap.imaging.tables.headings import split_heading
-from tracermap.imaging.tables.numbers import is_word
+from tracermap.imaging.tables.headings import LABEL_ROLES, TIME_ROLES, Hints, role_of, split_heading
+from tracermap.imaging.tables.numbers import is_word, starts_as_number
 from tracermap.imaging.units import factor_to
 
 SEARCHED_ROWS = 100
 """How far down a page its header may stand."""
+_CORNER_GAP = re.compile(r" ?[\\/]")
 _TIME_AS_HEADING = re.compile(
-    r"(?:t ?=? ?)?(\d+(?:[.,]\d+)?) ?([a-z]+)\.?(?: ?p\.? ?i\.?| post.*)?|(days?) ?(\d+)", re.IGNORECASE
+    r"(?:(?P<of>.*?)[ _](?:at |@ ?)?)??(?:t ?=? ?)?"
+    r"(?:(?P<number>\d+(?:[.,]\d+)?) ?(?P<unit>[a-z]*)|days? ?(?P<day>\d+))"
+    r"\.?(?: ?p\.? ?i\.?| post.*)?",
+    re.IGNORECASE,
 )
 
 
-def _time_in_heading(title: str) -> tuple[str, str | None] | None:
-    """The time of a heading such as `24 h p.i. [MBq]`, and the unit of the values below it."""
+def _time_in_heading(title: str, time_unit: str | None) -> tuple[str, str | None] | None:
+    """The time of a heading such as `24 h p.i. [MBq]` or `MBq_24h`, and the unit of the values below it."""
     name, units, _ = split_heading(title)
-    found = _TIME_AS_HEADING.fullmatch(name)
-    time = found and (f"{found[1]} {found[2]}" if found[1] else f"{found[4]} d")
-    return (time, units) if time and factor_to(time.split()[1], "h") else None
+    if not (found := _TIME_AS_HEADING.fullmatch(name[:80])):
+        return None
+    unit, of = "d" if found["day"] else found["unit"] or time_unit, split_heading(found["of"] or "value")
+    if not factor_to(unit, "h") or not (of.name == of.units or role_of(of.name, ("value",))):
+        return None
+    return f"{found['day'] or found['number']} {unit}", units or of.units
 
 
-def melted(rows: list[Row]) -> list[Row]:
-    """A table with a column for each time, as one with a row for each reading."""
+def times_in_headings(titles: list[str]) -> dict[int, tuple[str, str | None]]:
+    """By place, if this is a row of times. Bare numbers have the unit of a corner such as `organ \\ time (h)`."""
+    corner = split_heading(titles[0])
+    time_unit = corner.units if role_of(_CORNER_GAP.split(corner.name)[0], LABEL_ROLES) else None
+    times = {place: time for place, title in enumerate(titles[:1000]) if (time := _time_in_heading(title, time_unit))}
+    kept = [title for place, title in enumerate(titles) if place not in times]
+    return times if kept and len(times) > 1 and all(map(is_word, filter(None, kept))) else {}
+
+
+def melted(rows: list[Row], hints: Hints, used: set[str]) -> list[Row]:
+    """A table with a column for each time, as one with a row for each reading. It adds to the hints `used`."""
+    rows = _with_unit_of_times(rows)
     for index, (line, titles) in enumerate(rows[:SEARCHED_ROWS]):
-        times = {place: time for place, title in enumerate(titles[:1000]) if (time := _time_in_heading(title))}
-        kept = [place for place in range(len(titles)) if place not in times]
-        if not kept or len(times) < 2 or not all(is_word(titles[place]) for place in kept if titles[place]):
+        named = [hints.naming(title) for title in titles]
+        meant = [title if hint is None else hints.columns[hint] for title, hint in zip(titles, named, strict=True)]
+        if not (times := times_in_headings(meant)):
             continue
+        used |= {hint for place in times if (hint := named[place])}
+        kept = [place for place in range(len(titles)) if place not in times]
         # The values' unit may stand in the corner, in each time's heading or in a title.
         corner, above = split_heading(titles[kept[0]]), [split_heading(max(cells)).units for _, cells in rows[:index]]
-        shared = corner.units or next(filter(None, above[::-1]), None)
-        names = [corner.name or "region", *(titles[place] for place in kept[1:])]
+        shared = next((each for each in [corner.units, *above[::-1]] if each and not factor_to(each, "h")), None)
+        names = [_CORNER_GAP.split(corner.name)[0] or "region", *(titles[place] for place in kept[1:])]
         long = [*rows[:index], (line, [*names, "time", f"value [{shared}]" if shared else "value"])]
         for line, cells in rows[index + 1 :]:
             cells += [""] * (len(titles) - len(cells))
@@ -47,6 +66,17 @@ def melted(rows: list[Row]) -> list[Row]:
                 long.append((line, [*labels, when, f"{cells[place]} {unit}".strip()]))
         return [(line, cells) for line, cells in long if cells]
     return []
+
+
+def _with_unit_of_times(rows: list[Row]) -> list[Row]:
+    """One heading such as `Time (h)` may span a row of bare numbers below it."""
+    for index, ((_, upper), (line, lower)) in enumerate(pairwise(rows[:SEARCHED_ROWS])):
+        if len(upper) > 1 and len(lower) > 2 and not any(upper[2:]) and not (upper[0] and lower[0]):
+            name, unit, _ = split_heading(upper[1])
+            if role_of(name, TIME_ROLES) and factor_to(unit, "h") and all(map(starts_as_number, lower[1:])):
+                titles = [upper[0] or lower[0], *(f"{number} {unit}" for number in lower[1:])]
+                return [*rows[:index], (line, titles), *rows[index + 2 :]]
+    return rows
 
 
 def transposed(rows: list[Row]) -> list[Row]:

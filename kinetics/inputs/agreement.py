@@ -19,6 +19,8 @@ _MOST_SCATTER = 0.2
 _NOTABLE = 0.1
 _WINDOW = 0.25
 """Minutes on either side of a manual sample, over which the autosampler is averaged."""
+_MANUAL_STEP = 0.4
+"""Minutes. No autosampler waits as long between samples."""
 _BRIDGED, _MOST_STEP = 2.5, 1.3
 """How far past its end an autosampler's tail is carried on, as a factor in time, and how far off it may then be."""
 
@@ -33,6 +35,8 @@ def screened(recordings: Sequence[Recording]) -> tuple[list[Recording], list[str
     for index, name in [(n, name) for n, each in enumerate(continuous) for name in ACTIVITIES if name in each.columns]:
         recording = continuous[index]
         dense, drawn = recording.samples(name), _together(manual, name)
+        if "aif" not in recording.columns:  # a finished input is taken as its maker joined it
+            _check_own_junction(dense)
         if (ratio := _ratio(dense, drawn, is_calibrated=recording.is_calibrated)) is None:
             continue
         corrected = recording.columns[name] / np.interp(recording.time, dense[0], ratio)
@@ -145,6 +149,14 @@ def _best_fit(log_ratio: Array, sd: Array, stuck: Array, is_calibrated: bool) ->
         )
     # A term must be worth two standard deviations.
     return min(fits, key=lambda fit: fit[0] / noise + 4 * fit[1])[2]
+
+
+def _check_own_junction(samples: Samples) -> None:
+    """One column may hold an autosampler's samples and then the manual ones."""
+    time, value = samples
+    if len(gaps := np.flatnonzero(np.diff(time) > _MANUAL_STEP)) and len(later := gaps[gaps > np.argmax(value)]):
+        end = later[0] + 1
+        _check_junction((time[:end], value[:end]), (time[end:], value[end:]), time[np.argmax(value)] + 1)
 
 
 def _check_junction(dense: Samples, drawn: Samples, settled: float) -> None:

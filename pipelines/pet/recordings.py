@@ -19,7 +19,7 @@ from tracermap.kinetics.inputs.recording import ACTIVITIES, Recording
 from tracermap.pipelines.pet.curves import PetCurves
 from tracermap.pipelines.pet.options import BloodOptions
 from tracermap.pipelines.results.record import Record
-from tracermap.pipelines.tables import note_tables
+from tracermap.pipelines.tables import ask_about_decay, note_tables
 
 _ARRIVAL_S = (-20, 240)
 """When, after injection, blood can reach half its peak."""
@@ -149,20 +149,22 @@ def _to_injection(table: BloodTable, zero: float, given: str | None, scan: Timel
     if table.is_raw:
         return np.asarray(np.exp(scan.decay_rate * (table.seconds - zero)))
     stated = read_correction(table.sidecar, table.source, (1, 1)).value
-    if table.sidecar.get("DecayCorrected") is False:
+    if table.sidecar.get("DecayCorrected") is False or table.decay == "none":
         stated = Correction(Decay.NONE)
+    if not (given or stated or table.decay):
+        ask_about_decay(table.source, [table.account], "injection", "--blood-decay-corrected-to")
     decay, time = stated or (None, None)
     since: Array | float
     if given == "none" or (not given and decay is Decay.NONE):
         since, words = table.seconds - zero, "none"
-    elif given == "scan":
+    elif (given or table.decay) == "scan":
         since, words = scan.since_injection()[0].min(), "scan start"
     elif given == "injection" or decay is Decay.INJECTION or table.clock_zeros:
         since, words = 0.0, "injection"
     else:
         since = (0.0 if time is None else float(time.min())) - zero
         words = f"{since:+g} s from injection" if since else "injection"
-    record.set("blood_decay_corrected_to", words, "given" if given else "read" if stated else "default")
+    record.set("blood_decay_corrected_to", words, "given" if given else "read" if stated or table.decay else "default")
     return np.asarray(np.exp(scan.decay_rate * since)) if np.any(since) else 1.0
 
 

@@ -7,7 +7,6 @@ from tracermap.imaging.errors import InputError
 from tracermap.imaging.masks import split_choice
 from tracermap.imaging.tables.headings import Hints
 from tracermap.imaging.tables.sheet import is_table
-from tracermap.imaging.units import factor_to
 from tracermap.pipelines.options.groups import Source
 from tracermap.pipelines.pet.curves import PetCurves
 from tracermap.pipelines.pet.options import PetOptions
@@ -34,7 +33,7 @@ def with_reference_table(
         raise InputError(path, f"it holds {len(names)} curves. Choose the reference among them, as in FILE:{names[0]}.")
     table = read(wanted or names[0])
     assert table.reference is not None
-    if table.units != curves.units and not (factor_to(table.units, "Bq/mL") and factor_to(curves.units, "Bq/mL")):
+    if table.scale != curves.scale or (not table.scale and table.units != curves.units):
         units = f"{table.units or 'not stated'}, and those of {curves.source} are {curves.units or 'not stated'}"
         raise InputError(path, f"its units are {units}. State them for both, or give --units.")
     record.add_input("reference", own.input_files)

@@ -25,7 +25,7 @@ from tracermap.pipelines.pet.faulty_frames import table_without_faults
 from tracermap.pipelines.pet.recordings import MeasuredBlood
 from tracermap.pipelines.results.record import Record
 from tracermap.pipelines.sources import overrides_of
-from tracermap.pipelines.tables import note_tables
+from tracermap.pipelines.tables import ask_about_decay, note_tables
 
 
 def table_among(sources: Sequence[Source], frames: Source) -> Source | None:
@@ -71,6 +71,7 @@ def read_table(
     record.add_input("curves", table.files)
     record.add_facts(timeline, units=units[0])
     if timeline.facts.origins["decay reference"].startswith("convention"):
+        ask_about_decay(timeline.facts.source, [table.account], "injection", "--decay-corrected-to")
         record.step("The table's curves were taken to be decay-corrected to injection, as is the convention.")
     return PetCurves(
         timeline,

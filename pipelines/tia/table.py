@@ -17,7 +17,7 @@ from tracermap.pipelines.options.groups import Source
 from tracermap.pipelines.options.job import require
 from tracermap.pipelines.results.record import Record
 from tracermap.pipelines.sources import refuse_for_table
-from tracermap.pipelines.tables import hints_of, note_tables, note_unused_hints
+from tracermap.pipelines.tables import ask_about_decay, hints_of, note_tables, note_unused_hints
 from tracermap.pipelines.tia.curves import MOST_HELD, PROBE_UNITS, TimeActivityCurve, check_injected
 from tracermap.pipelines.tia.names import names_blood, names_organ, names_thyroid_uptake, names_whole_body
 from tracermap.pipelines.tia.options import TiaOptions
@@ -55,6 +55,8 @@ def read_table(source: Source, options: TiaOptions, record: Record) -> tuple[lis
     stated = read_timeline({k: v for k, v in table.sidecar.items() if "Frame" not in k}, table.source, (1, 1))
     given = Overrides(nuclide=reading.nuclide, decay_corrected_to=reading.decay_corrected_to)
     timeline = given.retimed(stated.assuming(Decay.NONE, "convention for therapy tables"), (1, 1))
+    if stated.decay is None and reading.decay_corrected_to is None:
+        ask_about_decay(table.source, table.accounts, "none", "--decay-corrected-to")
     if stated.decay is None:
         _check_thyroid_uptake(table, timeline, record, is_told=reading.decay_corrected_to is not None)
     record.add_input("curves", table.files)

@@ -28,6 +28,8 @@ def saved(tmp_path):
         ("plasma_kBq_per_mL", "plasma", 500),
         ("Plasma (kBq/mL; decay corrected)", "plasma", 500),
         ("Whole-blood radioactivity in kBq/ml", "whole_blood", 500),
+        ("Art. plasma counts (dpm/mL)", "plasma", 0.5 / 60),
+        ("Plasma (not metabolite corrected) [Bq/mL]", "plasma", 0.5),
         ("WB [nCi/cc]", "whole_blood", 18.5),
         ("Parent [kBq/cc]", "aif", 500),
         ("Metabolite-corrected plasma [kBq/mL]", "aif", 500),
@@ -54,6 +56,8 @@ def test_blood_headings(saved, title, name, value):
         ("Time [min]", ("0:10", "1:30", "75")),
         ("time", ("0:00:10", "0:01:30", "1:15:00")),
         ("Minutes after injection", ("0.16666667", "1.5", "75")),
+        ("min,sec", ("0,10", "1,30", "75,0")),
+        ("Nominal time (min),Time (s)", ("0,10", "1,90", "80,4500")),
         ("time", ("10 s", "1.5 min", "75 min")),
     ],
 )
@@ -67,6 +71,8 @@ def test_times_since_the_injection(saved, title, cells):
     [
         "Injection time: 23:59:30 / time,plasma [Bq/mL] / 23:59:40,1 / 00:01:00,2",
         "Time of injection,11:59:30 AM / clock time,plasma [Bq/mL] / 11:59:40 AM,1 / 12:01:00 PM,2",
+        "Study date,2024-03-01,Injected at 10:00:00 / Time point (min),time,plasma [Bq/mL] / 0,10:00:10,1"
+        " / 1,10:01:30,2",
         "injected at,date,time,plasma [Bq/mL] / 01/02/2024 23:59:30,01/02/2024,23:59:40,1 / ,02/02/2024,00:01:00,2",
     ],
 )
@@ -103,12 +109,52 @@ def test_tables_side_by_side_keep_their_own_times(saved):
         "ID,time,plasma [Bq/mL] / 1,0,0 / 2,0,0 / 1,30,9 / 2,30,8",
         "Session,time,plasma [Bq/mL] / test,0,0 / retest,1,0 / test,30,9 / retest,31,8",
         "wer,time,plasma [Bq/mL] / a,0,0 / b,0,0 / a,30,9 / b,30,5 / a,90,3 / b,90,2",
+        "Scan,time,plasma [Bq/mL] / "
+        + " / ".join(f"test,{t},{90 - t} / retest,{t + 1},{120 - t}" for t in range(10, 70, 10)),
+        "Rat,time,plasma [Bq/mL] / a,10,9 / a,30,4 / b,60,3 / b,90,2",
         "time,plasma [Bq/mL] / Subject 1 / 0,0 / 30,9 / Subject 2 / 0,0 / 30,8",
     ],
 )
 def test_two_subjects_are_refused(saved, text):
     with pytest.raises(InputError, match="more than one subject"):
         read_blood(saved(text))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "time [min],plasma [Bq/mL] / 1,9 / 2,4 / Metabolites / time [s],parent (%) / 60,90 / 120,50",
+        "time [min],type,value [Bq/mL] / 1,Plasma,9 / 2,Plasma,4 / 1,Parent fraction,0.9 / 2,Parent fraction,0.5",
+    ],
+)
+def test_one_kind_of_sample_below_another(saved, text):
+    found = {
+        name: [(time, value) for time, value in zip(table.seconds, values, strict=True) if np.isfinite(value)]
+        for table in read_blood(saved(text))
+        for name, values in table.columns.items()
+    }
+    assert found == {"plasma": [(60, 9), (120, 4)], "parent_fraction": [(60, 0.9), (120, 0.5)]}
+
+
+@pytest.mark.parametrize("labels", [("Method,", "Continuous,", "Discrete,"), ("", "", "")])
+def test_manual_samples_below_an_autosamplers(saved, labels):
+    rows = [f"{labels[1]}{t},5" for t in range(100)] + [f"{labels[2]}{t},4" for t in (50, 90, 600)]
+    manual, dense = read_blood(saved(" / ".join([f"{labels[0]}time,blood [Bq/mL]", *rows])))
+    assert manual.seconds.tolist() == [50, 90, 600] and dense.columns["whole_blood"].tolist() == [5] * 100
+
+
+@pytest.mark.parametrize("title", ["Uncorrected plasma", "Corrected plasma", "Plasma (corr.)"])
+def test_a_correction_that_is_not_named_is_not_guessed(saved, title):
+    with pytest.raises(InputError, match="decay or metabolites"):
+        read_blood(saved(f"time,{title} [Bq/mL],blood [Bq/mL] / 0,0,0 / 30,9,8"))
+
+
+@pytest.mark.parametrize(
+    ("words", "decay"),
+    [("decay corrected", None), ("not corrected for decay", "none"), ("decay corr. to scan start", "scan")],
+)
+def test_what_a_heading_says_of_decay(saved, words, decay):
+    assert read_blood(saved(f"time\tplasma [Bq/mL] ({words}) / 0\t0 / 30\t9"))[0].decay == decay
 
 
 def test_swisstrace(saved):
@@ -153,6 +199,31 @@ def test_one_time_for_each_frame(seed):
         assert found == pytest.approx(np.array([start, end]), abs=1e-6)
 
 
+@pytest.mark.parametrize("seed", range(25))
+def test_a_first_row_of_zeros_is_a_frame_only_among_starts(seed):
+    start, end = schedule(seed)
+    for times in (np.r_[0, (start + end) / 2], start):
+        found = read_curves({"time [s]": times, "a": np.arange(len(times))}).timeline.frames()
+        assert pytest.approx(np.array([start, end - start])) == np.hstack(found).T
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("start [s],end [s],duration [s],a / 0,60,60,1 / 60,180,60,2", "contradicts"),
+        ("start,end,a / 10:00:00,10:01:00,1 / 10:01:00,10:03:00,2", "by the clock"),
+        ("Arm,start,end,a / x,0,60,1 / y,0,60,3 / x,60,180,2 / y,60,180,4", "more than one"),
+    ],
+)
+def test_frames_that_cannot_be_right(saved, text, cause):
+    with pytest.raises(InputError, match=cause):
+        read_curves(saved(text))
+
+
+def test_a_region_may_be_named_like_a_label(saved):
+    assert read_curves(saved("start,end,PT,Sub,ID / 0,60,1.5,2.5,7 / 60,90,2.5,3.5,7")).names == ["PT", "Sub"]
+
+
 def test_times_that_do_not_show_their_frames_are_a_missing_fact():
     table = read_curves({"time [min]": [50, 55, 60, 65], "a": [1, 2, 3, 4]})
     with pytest.raises(InputError, match="--frames"):
@@ -165,6 +236,7 @@ def test_times_that_do_not_show_their_frames_are_a_missing_fact():
         "Frame #,FrameTimesStart,FrameTimesEnd,a,b,Comment / 1,0,60,1,3, / 2,60,180,2,4,moved",
         ",Start (min),Duration (min),a,a SD,b,b_std / 0,0,1,1,9,3,9 / 1,1,2,2,9,4,9",
         "start,end,a,b / 0:00,1:00,1,3 / 1:00,3:00,2,4",
+        "start,end,Prompts,a [kBq/mL],b [kBq/mL],FD [mm] / 0,0,0,0,0,0 / 0,60,9,1,3,0.1 / 60,180,9,2,4,0.2",
         "frame_start,0,60 / frame_end,60,180 / a,1,2 / b,3,4",
         "subject,region,start,end,mean,max / x,a,0,60,1,9 / x,b,0,60,3,9 / x,a,60,180,2,9 / x,b,60,180,4,9",
         "DFT a b / x . . / kBq/ml . . / Times (min) 1 1 / 0 1 1 3 / 1 3 2 4",

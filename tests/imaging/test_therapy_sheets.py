@@ -7,6 +7,7 @@ import numpy as np
 import openpyxl
 import pytest
 
+import tracermap
 from tracermap.imaging.errors import InputError
 from tracermap.imaging.tables.headings import Hints
 from tracermap.imaging.tables.therapy import read_therapy_table
@@ -66,6 +67,21 @@ TWO_CURVES = {
     "Notes / 1,4,90,1,80,AB, / 2,24,50,1,30,CD,moved / 3,96,10,1,5,AB, / Mean,,50,1,38,,",
     "two rows of headings": "time [h],Ann Lee,,Bo Dahl, / ,ant [cps],post [cps],ant [cps],post [cps]"
     " / 4,180,45,80,80 / 24,100,25,30,30 / 96,20,5,5,5",
+    "initials": "Initials,time [h],x [MBq] / Ann Lee,4,90 / Bo Dahl,4,80 / Ann Lee,24,50 / Bo Dahl,24,30"
+    " / Ann Lee,96,10 / Bo Dahl,96,5",
+    "stacked under different headers": "Ann Lee / time [h],x [MBq] / 4,90 / 24,50 / 96,10 / Bo Dahl"
+    " / x [kBq],time [min] / 80000,240 / 30000,1440 / 5000,5760",
+    "in rows, times in the corner": "Organ \\ time (h),4,24,96 / Ann Lee [MBq],90,50,10 / Bo Dahl [MBq],80,30,5",
+    "in rows, under one heading": "Units:,MBq / Organ,Time (h),, / ,4,24,96 / Ann Lee,90,50,10 / Bo Dahl,80,30,5",
+    "in rows, with deviations": "Organ,Activity 4 h (MBq),MBq_24h,4 d [MBq] / Ann Lee,90,50,10"
+    " / Bo Dahl,80 ± 3,30,5",
+    "in rows, with a column of units": "Organ,Unit,4h,24h,96h / Ann Lee,MBq,90,50,10 / Bo Dahl,GBq,0.08,0.03,0.005",
+    "planned and actual times": "Time (h),Actual time (h),Ann Lee [MBq],Bo Dahl [MBq],liver mass (g) / 3,4,90,80,9"
+    " / 20,24,50,30,9 / 90,96,10,5,9",
+    "days beside dates": "Injection: 2024-03-01 10:00 / Day,Date,Ann Lee [MBq],Bo Dahl [MBq]"
+    " / 0,2024-03-01 14:00,90,80 / 1,2024-03-02 10:00,50,30 / 4,2024-03-05 10:00,10,5",
+    "the injected activity in each row": "time [h],Activity (GBq),Ann Lee [MBq],Bo Dahl [MBq] / 4,7.4,90,80"
+    " / 24,7.4,50,30 / 96,7.4,10,5",
     "views in rows": "patient,time [h],view,rate [cps] / "
     + " / ".join(
         f"{n},{t},{view},{k * v + 2}"
@@ -81,6 +97,32 @@ TWO_CURVES = {
 @pytest.mark.parametrize("style", TWO_CURVES)
 def test_layouts(read, style):
     assert curves_of(read(TWO_CURVES[style])) == {"Ann Lee": A, "Bo Dahl": B}
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "time [h],x [MBq] / Smith / 4,90 / 24,50 / Jones / 48,40 / 96,18",
+        "Code,time [h],x [MBq] / Smith,4,90 / Smith,24,50 / Jones,48,80 / Jones,96,30",
+        "time [h],x [MBq] / Name: Smith / 4,90 / 24,50 / Name: Jones / 48,40 / 96,18",
+    ],
+)
+def test_patients_whose_times_happen_to_follow_one_another(read, text):
+    assert {c.name: c.hours.tolist() for c in read(text).curves} == {"Smith": [4, 24], "Jones": [48, 96]}
+
+
+def test_headings_can_be_mapped_to_times(read):
+    table = read("Organ,S1,S2,S3 / x [MBq],90,50,10", columns={"S1": "4 h", "S2": "1 d", "S3": "4 d"})
+    assert curves_of(table) == {"x": A} and table.accounts[0].hints_used == {"S1", "S2", "S3"}
+
+
+def test_a_title_that_speaks_of_decay_correction_is_asked_about(tmp_path):
+    (tmp_path / "a.csv").write_text("All values decay-corrected\ntime [h],liver [MBq]\n0,90\n24,90\n96,90\n")
+    options = {"nuclide": "Lu-177", "method": "mono"}
+    with pytest.raises(InputError, match=r"line 1.*--decay-corrected-to injection"):
+        tracermap.tia(tmp_path / "a.csv", **options)
+    (row,) = tracermap.tia(tmp_path / "a.csv", decay_corrected_to="injection", **options).table
+    assert row["tia_mbq_h"] == pytest.approx(90 * 159.53 / np.log(2), rel=0.005)
 
 
 def test_times_that_start_over_are_two_curves(read):
@@ -106,6 +148,10 @@ def test_rows_in_any_order_are_one_curve(read, seed):
         ("net rate [cps],background [cps]", lambda v: (v, 7)),
         ("rate background corrected [cps],background [cps]", lambda v: (v, 7)),
         ("counts,background counts,count time [s]", lambda v: (v * (v + 2), 2 * v, v)),
+        ("counts,bkg counts,duration [s],bkg duration [min]", lambda v: (10 * (v + 2), 120, 10, 1)),
+        ("x [counts/10 s],empty room [counts/min]", lambda v: (10 * (v + 2), 120)),
+        ("x [cps],B/G [cps]", lambda v: (v + 2, 2)),
+        ("x [cps],Bkgnd [cps]", lambda v: (v + 2, 2)),
         ("x [MBq],x decay corrected [MBq]", lambda v: (v, 999)),
     ],
 )
@@ -168,6 +214,11 @@ def test_offsets_and_daylight_saving(read, before, after, injected, zone):
         ("time [h],x [MBq],y / 4,9,1.5 / 24,5,1.2", "'y' has no units.*--columns"),
         ("wer,time [h],x [MBq] / A,24,9 / B,25,5 / C,23.5,7", "--columns"),
         ("time [h],x [MBq] / 4,9 / 24,5 / 4,8 / 96,1 / 48,2 / 24,4", "several curves"),
+        ("time [h],x [cps],taustaa [cps] / 0,90,5 / 24,40,6", "may be the background"),
+        ("Days,Hours,x [cps] / 0,2,90 / 1,2,40", "time of day"),
+        ("time [h],scan time [h],x [cps] / 0,5,90 / 24,29,40", "differ"),
+        ("Injection: 2024-03-01 10:00 / date,time [h],x [MBq] / 2024-03-02 10:00,48,9", "24 h by its date"),
+        ("Organ,4,24 / liver [MBq],9,5", "HEADING=24 h"),
         ("time [h],a [cps],b [cps],c bkg [cps] / 4,9,8,1 / 24,5,4,1", "which curve"),
     ],
 )

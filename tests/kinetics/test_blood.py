@@ -119,6 +119,14 @@ def test_an_autosampler_that_cannot_be_reconciled_stops_the_run(calibration, las
         fit([{TIME: seconds, BLOOD: calibration * whole_blood(seconds)}, last_samples(manual)])
 
 
+def test_an_autosampler_must_lead_to_the_manual_samples_in_its_own_column():
+    seconds = np.r_[:400, 600, 900, 1800, 2700, 3600, 5400]
+    manual = {name: values for name, values in phantoms.blood_table().items() if name != BLOOD}
+    assert fit([{TIME: seconds, BLOOD: whole_blood(seconds)}, manual]).table[0]["dv"] == pytest.approx(DV, rel=0.02)
+    with pytest.raises(tracermap.InputError, match="calibration"):
+        fit([{TIME: seconds, BLOOD: np.where(seconds < 400, 0.6, 1) * whole_blood(seconds)}, manual])
+
+
 def test_a_samplers_raw_counts_take_their_scale_from_the_manual_samples(tmp_path):
     seconds, injected = np.arange(-60, 601), datetime(2024, 3, 1, 10)
     counts = 40 + 17 * whole_blood(np.maximum(seconds, 0)) * 0.5 ** (seconds / 1223.4)

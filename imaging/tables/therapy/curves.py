@@ -13,11 +13,10 @@ import numpy as np
 from tracermap.imaging.errors import InputError
 from tracermap.imaging.grid import Array
 from tracermap.imaging.sidecar import Sidecar, read_sidecars
-from tracermap.imaging.tables import clock
-from tracermap.imaging.tables.account import NOT_UNDERSTOOD, Account
+from tracermap.imaging.tables.account import NOT_UNDERSTOOD, NOT_USED, Account
 from tracermap.imaging.tables.cells import check_size
 from tracermap.imaging.tables.columns import Column, Sheet
-from tracermap.imaging.tables.headings import Hints
+from tracermap.imaging.tables.headings import LABEL_ROLES, TIME_ROLES, Hints
 from tracermap.imaging.tables.layout import Wanted
 from tracermap.imaging.tables.series import grouped
 from tracermap.imaging.tables.sheet import NO_HINTS, read_sheets
@@ -35,18 +34,12 @@ from tracermap.imaging.tables.therapy.times import TherapyTimes, read_times
 from tracermap.imaging.units import concentration, factor_to
 
 MOST_READINGS = 200
-_ROLES: tuple[str, ...] = (
-    *clock.TIME_ROLES,
-    "zone",
-    "patient",
-    "cycle",
-    "session",
-    "replicate",
-    "region",
-    "injected_activity",
-)
-_ROLES += ("injection", "duration", "distance", "unit", "tracer", "background", "number", "weight", "ignore")
-_THERAPY = Wanted(_ROLES, lambda column: column.role in clock.TIME_ROLES, "a time or date column", "time [h]")
+_REPEATS_AGREE = 0.25
+_ROLES = (
+    *TIME_ROLES, "zone", *LABEL_ROLES, "injected_activity", "injection", "duration", "distance", "unit", "tracer",
+    "background", "number", "weight", "ignore",
+)  # fmt: skip
+_THERAPY = Wanted(_ROLES, lambda column: column.role in TIME_ROLES, "a time or date column", "time [h]")
 
 
 @dataclass(frozen=True)
@@ -89,13 +82,14 @@ def read_therapy_table(
     with_readings = [sheet for sheet in sheets if any(map(_may_be_read, sheet.columns))] or sheets[:1]
     if len(with_readings) < len(sheets):
         with_readings[0].account.warn(f"{len(sheets) - len(with_readings)} of the file's tables hold no readings.")
-    curves, corrected, has_titles = [], set[bool](), len({sheet.title for sheet in with_readings}) > 1
+    curves: list[TherapyCurve] = []
+    corrected, has_titles = set[bool](), len({sheet.title for sheet in with_readings}) > 1
     for sheet in with_readings:
         times = read_times(sheet, sidecar, date_order, hints.time_zone, injected_at)
         found, parts = _curves(sheet, times, sidecar, units)
         titled = (replace(c, name=f"{sheet.title} {c.name}", site=f"{sheet.title} {c.site}") for c in found)
         curves += titled if has_titles else found
-        corrected |= {part.column.decay_corrected is True for part in parts}
+        corrected |= {part.column.decay == "injection" for part in parts}
     name = sheets[0].source if len(sheets) == 1 else str(source)
     check_size(name, 0, hints.memory_gb, curves=len(curves))
     if len(corrected) > 1:
@@ -142,19 +136,23 @@ def _curves(
                 )
             hours = times.hours(patient, chosen, is_probe=part.measure in PROBES)
             order = np.argsort(hours, kind="stable")
-            if len(set(hours.tolist())) < len(hours):
-                sheet.account.note("Readings of one curve at the same time were fitted as repeats.")
             given = None if activity is None else _activity_of(sheet, activity, members, patient)
             values, zero = part.values[chosen][order], times.zero(patient)
-            facts = (
-                part.measure,
-                given,
-                str(part.units),
-                zero,
-                " ".join([*(cells[members[0]] for cells in sites), name]),
+            _note_repeats(sheet, hours[order], values, chosen[order])
+            curve = TherapyCurve(
+                title or "whole body", hours[order], values, part.measure, given, str(part.units), zero
             )
-            curves.append(TherapyCurve(title or "whole body", hours[order], values, *facts))
+            curves.append(replace(curve, site=" ".join([*(cells[members[0]] for cells in sites), name])))
     return curves, list(readings.values())
+
+
+def _note_repeats(sheet: Sheet, hours: Array, values: Array, rows: Array) -> None:
+    if not (again := hours[1:] == hours[:-1]).any():
+        return
+    sheet.account.note("Readings of one curve at the same time were fitted as repeats.")
+    if (unlike := again & (np.abs(np.diff(values)) > _REPEATS_AGREE * np.fmax(values[1:], values[:-1]))).any():
+        line = sheet.lines[rows[1:][unlike][0]]
+        sheet.account.warn(f"Line {line} repeats a time with another reading. If it is of another curve, label it.")
 
 
 def _repeats(times: Array) -> bool:
@@ -165,7 +163,6 @@ def _may_be_read(column: Column) -> bool:
     measure, _ = measure_of(column.units) or ("", 0)
     is_share = column.role in ("injection", "injected_activity") and measure.startswith("FIA")
     is_named = column.role in (None, "region", "background") or is_share
-    is_named |= column.role in ("number", "patient") and bool(measure)  # as in: sample [kBq/mL], patient [uSv/h]
     return is_named and not column.is_empty and not (column.is_text and not column.units)
 
 
@@ -181,10 +178,12 @@ def _is_label(column: Column) -> bool:
 
 
 def _injected_activity(sheet: Sheet) -> tuple[Column | None, Array | None]:
-    """Its column, and its MBq in each row. Beside a probe's readings, an activity can be nothing else."""
+    """Its column, and its MBq in each row. An activity that stays the same, or stands beside a probe, is that too."""
     has_probe = any((measure_of(column.units) or "-")[0] in (*PROBES, "counts") for column in sheet.columns)
+    count = sum(bool(measure_of(column.units)) for column in sheet.columns)
     for column in sheet.columns:
-        is_named = re.search("inject|administ", column.key) or (has_probe and column.key in ("activity", "dose"))
+        is_implied = column.key in ("activity", "dose") and (has_probe or (count > 1 and _stays_the_same(column)))
+        is_named = is_implied or re.search("inject|administ", column.key)
         if not column.is_empty and (is_named or column.role in ("injection", "injected_activity")):
             if factor := factor_to(column.units, "MBq"):
                 sheet.use(column, "injected activity", column.units)
@@ -192,6 +191,11 @@ def _injected_activity(sheet: Sheet) -> tuple[Column | None, Array | None]:
             if column.role == "injected_activity" and not measure_of(column.units):
                 raise sheet.not_understood(f"column {column.name!r} has no unit", "injected activity [MBq]")
     return None, None
+
+
+def _stays_the_same(column: Column) -> bool:
+    cells = column.filled_down
+    return 2 * sum(map(str.__eq__, cells, cells[1:])) >= len(cells)
 
 
 def _activity_of(sheet: Sheet, activity: Array, members: Array, patient: Array) -> float | None:
@@ -236,9 +240,11 @@ def _grouping(sheet: Sheet, times: TherapyTimes, labels: list[Column], parts: li
         grouping = grouping.adding(column.filled_down, of_patient=column.role != "region")
         sheet.use(column, "which region it is" if column.role == "region" else "whose it is")
     grouping, read = grouping.with_sections(), {part.column for part in parts}
-    unknown = [c for c in sheet.with_role(None, "untitled") if c not in read and not c.units and not _has_decimals(c)]
-    unknown = [column for column in unknown if sheet.account.meanings[column.title] == NOT_UNDERSTOOD]
-    for column in [*sheet.with_role("session", "replicate"), *unknown]:
+    unused = [
+        c for c in sheet.columns if c not in read and sheet.account.meanings[c.title] in (NOT_USED, NOT_UNDERSTOOD)
+    ]
+    unknown = [column for column in unused if column.may_be_label]
+    for column in [*sheet.with_role("session", "animal", "replicate"), *unknown]:
         if wider := grouping.with_column(column):
             grouping = wider
             sheet.use(column, "which curve it is")
@@ -250,10 +256,6 @@ def _grouping(sheet: Sheet, times: TherapyTimes, labels: list[Column], parts: li
                 f"its times repeat, and {column.name!r} may tell curves apart or not (ignore)", "patient"
             )
     return grouping
-
-
-def _has_decimals(column: Column) -> bool:
-    return not column.is_text and any(re.fullmatch(r"-?\d*[.,]\d+", cell) for cell in column.cells[:200])
 
 
 def _require_one_distance(sheet: Sheet, distances: list[Column], members: Array) -> None:

@@ -7,11 +7,14 @@ import numpy as np
 
 from tracermap.imaging.grid import Array
 from tracermap.imaging.tables.account import listed
-from tracermap.imaging.tables.columns import Column, Sheet
+from tracermap.imaging.tables.columns import Break, Column, Sheet
+from tracermap.imaging.tables.headings import LABEL_ROLES
 from tracermap.imaging.tables.series import SAME_VISIT, comes_back, grouped, note_remarks, restarts
 
 _REBOUND = 2.0
 """Readings that have fallen by this factor, and then rise by it, are of another injection."""
+_REBOUND_AT_LABEL = 1.3
+"""Less will do where a label or a line of text marks the place."""
 _NEXT_CYCLE_H = 21 * 24
 
 
@@ -41,22 +44,20 @@ class Grouping:
     def with_sections(self) -> "Grouping":
         """A line of text between the rows is a name if a new curve begins below it, and is otherwise a remark."""
         breaks, count = self.sheet.breaks, len(self.times)
-        first_word = breaks.get(0, (0, ""))[1].casefold().split()[:1]
         edges = sorted({0, count, *(row for row in breaks if row < count)})
         names: list[int] = []
         for place, row in enumerate(edges[1:-1], 1):
             before, after = np.arange(names[-1] if names else 0, row), np.arange(row, edges[place + 1])
-            is_like_first = first_word and breaks[row][1].casefold().split()[:1] == first_word
-            if is_like_first or self._begins_anew(before, after):
+            if _is_another_name(breaks[row], breaks.get(0, Break())) or self._begins_anew(before, after):
                 names.append(row)
         note_remarks(self.sheet, names)
-        if not names:
+        if not names and not (self.sheet.is_stacked and 0 in breaks):
             return self
         cells: list[str] = []
         for number, (row, end) in enumerate(pairwise([0, *names, count]), 1):
-            cells += [breaks.get(row, (0, ""))[1].rstrip(":")[:80] or f"({number})"] * (end - row)
-        lines = listed([breaks[row][0] for row in names])
-        self.sheet.account.note(f"Another patient or curve begins below line {lines}.")
+            cells += [breaks.get(row, Break()).text.rstrip(":")[:80] or f"({number})"] * (end - row)
+        lines = listed([breaks[row].line for row in names or [0]])
+        self.sheet.account.note(f"A patient or curve is named on line {lines}.")
         return self.adding(cells, of_patient=True, first=True)
 
     def with_column(self, column: Column) -> "Grouping | None":
@@ -65,7 +66,7 @@ class Grouping:
         for rows in (rows[np.isfinite(self.times[rows])] for rows in groups):
             parts = [rows[own] for own in grouped([[cells[row] for row in rows]], len(rows)).values()]
             if any(self._are_two(column.role, a, b) for a, b in pairwise(parts)):
-                return self.adding(cells, of_patient=column.role is not None or self.is_dated)
+                return self.adding(cells, of_patient=column.role in LABEL_ROLES or self.is_dated)
         return None
 
     def with_injections(self, injections: list[str]) -> "Grouping":
@@ -126,7 +127,7 @@ class Grouping:
             )
         if min(len(first), len(second)) < 2:
             return False
-        if role == "replicate" or (one.max() < other.min() and self._begins_anew(one, other)):
+        if role in ("animal", "replicate") or (one.max() < other.min() and self._begins_anew(one, other)):
             return True
         # Operators also take turns, but not at the same times.
         shared = np.abs(first[:200, None] - second[:200]) <= SAME_VISIT * (not self.is_dated) * second[:200]
@@ -138,11 +139,13 @@ class Grouping:
             return False
         # Where the labels already change, nothing more is needed.
         own = [row for row in before.tolist() if all(cells[row] == cells[after[0]] for cells, _ in self.labels)]
-        return bool(own) and bool(self.times[after[0]] <= self.times[own[-1]] or self._rebounds(np.array(own), after))
+        return bool(own) and bool(
+            self.times[after[0]] <= self.times[own[-1]] or self._rebounds(own, after, _REBOUND_AT_LABEL)
+        )
 
-    def _rebounds(self, before: Array, after: Array) -> bool:
+    def _rebounds(self, before: Array | list[int], after: Array, factor: float = _REBOUND) -> bool:
         last, peak, following = self.level[before[-1]], np.max(self.level[before]), self.level[after[0]]
-        return bool(peak > _REBOUND * last and following > max(_REBOUND * last, 0.1 * peak))
+        return bool(peak > factor * last and following > max(factor * last, 0.1 * peak))
 
     def _readmissions(self, rows: Array) -> list[int]:
         """By the calendar nothing starts over but the readings. One that is high alone may be a slip."""
@@ -152,3 +155,12 @@ class Grouping:
             if is_lasting and len(before) > 2 and self._rebounds(before[:-1], rows[place:]):
                 cuts.append(int(place))
         return cuts[1:] if np.all(np.diff(self.times[rows]) >= 0) else []
+
+
+def _is_another_name(line: Break, first: Break) -> bool:
+    """By its wording, or by looking like the name above the first row."""
+    words, first_words = line.text.split(), first.text.split()
+    if not words or not first_words or words == first_words:
+        return False
+    is_alike = first.is_name and len(words) <= len(first_words) + 1 and words[0].islower() == first_words[0].islower()
+    return line.is_name or is_alike or words[0].casefold() == first_words[0].casefold()

@@ -21,10 +21,13 @@ _READ_AS = {measure: measure for measure in MEASURES}
 _READ_AS |= {"FIA/g": "FIA/mL", "MBq/g": "MBq/mL", "counts/s": "cps", "counts": "counts", "uGy/h": "uSv/h"}
 _VIEWS = ("anterior", "posterior")
 _WORDS = (*_VIEWS, "background", "net", "filler")
+_LEVEL = 1.5
+"""A background varies by less than this factor."""
+_COUNTED_FOR = re.compile(r"\b([1-9]\d*) ?(s|sec|min)\b", re.IGNORECASE)
 _COMBINED = re.compile(r"geo(metric)?_?mean|gm|mean|average")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Part:
     """A column of readings, and what its heading says of it."""
 
@@ -54,7 +57,7 @@ def read_parts(sheet: Sheet, columns: list[Column], sidecar: Sidecar, units: str
     columns = [c for c in columns if c in measured or not (parse_unit(stated[c] or "") and (measured or units))]
     if long and measured:  # a long table may carry anything beside its readings
         columns = [c for c in columns if c in measured or any(_described(c.name)[1:3])]
-    if {column.decay_corrected is True for column in columns} == {True, False}:
+    if {column.decay == "injection" for column in columns} == {True, False}:
         columns = _without_corrected(sheet, columns)
     require_distinct(sheet, [column.name for column in columns])
     parts = []
@@ -74,17 +77,19 @@ def read_parts(sheet: Sheet, columns: list[Column], sidecar: Sidecar, units: str
                 f"{cause}. Put MBq, FIA, %IA, kBq/mL, %ID/g, cps or uSv/h in its header, or give --units", "ignore"
             )
         values = sheet.readings(column, own) * found[1]
+        if found[0] == "counts" and (timed := _COUNTED_FOR.search(column.name)) and (per := factor_to(timed[2], "s")):
+            values, found = values / (int(timed[1]) * per), ("cps", 1)
         parts.append(Part(column, values, found[0], str(own), of, view, is_background, is_net))
     return _as_rates(sheet, parts)
 
 
 def _without_corrected(sheet: Sheet, columns: list[Column]) -> list[Column]:
     """Where a curve stands both as measured and corrected for decay, the first is used."""
-    measured = [column for column in columns if not column.decay_corrected]
+    measured = [column for column in columns if column.decay != "injection"]
     keys = {column.key for column in measured}
     for column in columns:
         if (
-            column.decay_corrected
+            column.decay == "injection"
             and column.key not in keys
             and not role_of(column.name, ("value",))
             and "decay" not in column.key
@@ -97,7 +102,7 @@ def _without_corrected(sheet: Sheet, columns: list[Column]) -> list[Column]:
 def _described(name: str) -> tuple[str, str, bool, bool]:
     """What a heading is of, its view, and whether it is a background or is already net of one."""
     words = re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z][a-z])", " ", name).lower().replace("back ground", "bkg"))
-    roles = [role_of(word, _WORDS) for word in words]
+    roles = [role_of(word.rstrip("0123456789"), _WORDS) for word in words]
     telling = [role for role in roles if role not in ("filler", "background", "net")]
     view = next((role for role in telling[-1:] + telling[:1] if role in _VIEWS), "")
     is_net = "net" in roles and ("background" in roles or any(word.startswith("net") for word in words))
@@ -109,23 +114,33 @@ def _described(name: str) -> tuple[str, str, bool, bool]:
 
 def _as_rates(sheet: Sheet, parts: list[Part]) -> list[Part]:
     """Counts become rates by the time for which they were counted."""
-    if not any(part.measure == "counts" for part in parts):
-        return parts
-    seconds: Array | float = 1.0
-    if (duration := sheet.first("duration")) is not None:
-        if (factor := factor_to(duration.units, "s")) is None:
-            raise sheet.not_understood(f"column {duration.name!r} has no unit of time", "duration [s]")
-        seconds = sheet.numbers(replace(duration, cells=duration.filled_down)) * factor
-        if not np.all(seconds > 0):
-            raise sheet.error(int(np.argmin(seconds > 0)), "it has no counting time above zero. Correct it.")
-        sheet.use(duration, "counting time", duration.units)
-    elif any(part.measure == "cps" for part in parts):
-        raise sheet.not_understood("it has counts beside count rates, and no counting time", "duration [s]")
-    elif any(factor_to(column.units, "s") for column in sheet.columns if column.role is None):
+    counts = [part for part in parts if part.measure == "counts"]
+    timers = [c for c in sheet.with_role("duration", None) if c.role or factor_to(c.units, "s")] if counts else []
+    if not timers:
+        if counts and any(part.measure == "cps" for part in parts):
+            raise sheet.not_understood("it has counts beside count rates, and no counting time", "duration [s]")
+        if counts:
+            sheet.account.note("Every reading was taken to be counted for the same time.")
+        return [replace(part, measure="cps") if part in counts else part for part in parts]
+    # The background is often counted for longer.
+    by_kind = {_described(column.name)[2]: column for column in timers}
+    if len(by_kind) < len(timers) or False not in by_kind or by_kind[False].role is None:
         raise sheet.not_understood("it has counts, and a column that may be their counting time", "duration [s]")
-    else:
-        sheet.account.note("Every reading was taken to be counted for the same time.")
-    return [replace(p, values=p.values / seconds, measure="cps") if p.measure == "counts" else p for p in parts]
+    seconds = {is_background: _counting_seconds(sheet, column) for is_background, column in by_kind.items()}
+    return [
+        replace(p, values=p.values / seconds.get(p.is_background, seconds[False]), measure="cps") if p in counts else p
+        for p in parts
+    ]
+
+
+def _counting_seconds(sheet: Sheet, column: Column) -> Array:
+    if (factor := factor_to(column.units, "s")) is None:
+        raise sheet.not_understood(f"column {column.name!r} has no unit of time", "duration [s]")
+    seconds = sheet.numbers(replace(column, cells=column.filled_down)) * factor
+    if not np.all(seconds > 0):
+        raise sheet.error(int(np.argmin(seconds > 0)), "it has no counting time above zero. Correct it.")
+    sheet.use(column, "counting time", column.units)
+    return seconds
 
 
 def view_in(cell: str) -> str | None:
@@ -159,6 +174,7 @@ def net_curves(sheet: Sheet, parts: list[Part], patients: dict[str, Array], time
             sheet.use(curves.pop(key)[0].column, f"{NOT_USED}: it follows from the views")
     if not curves:
         raise sheet.not_understood("it has no column of readings", "kidney [MBq]")
+    _refuse_unnamed_background(sheet, [views[0] for views in curves.values()], backgrounds)
     result, unused = {}, {part.column for part in backgrounds}
     for views in curves.values():
         if len(views) > 1 and sorted(part.view for part in views) != list(_VIEWS):
@@ -184,6 +200,17 @@ def net_curves(sheet: Sheet, parts: list[Part], patients: dict[str, Array], time
             )
         sheet.use(column, f"{NOT_USED}: the readings are net")
     return result
+
+
+def _refuse_unnamed_background(sheet: Sheet, parts: list[Part], backgrounds: list[Part]) -> None:
+    """Whatever it is called, a probe's column that stays level under one that falls is no curve."""
+    probes = [part for part in parts if part.measure in PROBES and np.isfinite(part.values).any()]
+    if backgrounds or len(probes) < 2:
+        return
+    lowest, highest = (choose(probes, key=lambda part: np.nanmax(part.values)) for choose in (min, max))
+    (low, high), (least, most) = ((np.nanmin(part.values), np.nanmax(part.values)) for part in (lowest, highest))
+    if not lowest.view and high < _LEVEL * low and most > _LEVEL * max(least, high):
+        raise sheet.not_understood(f"{lowest.column.name!r} stays level, so it may be the background", "background")
 
 
 def _background_of(sheet: Sheet, part: Part, backgrounds: list[Part], *, is_only: bool) -> Part | None:

@@ -1,6 +1,6 @@
 """The hours from injection of a therapy table's rows."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 
 import numpy as np
@@ -9,9 +9,13 @@ from tracermap.imaging.errors import InputError
 from tracermap.imaging.grid import Array
 from tracermap.imaging.sidecar import Sidecar
 from tracermap.imaging.tables import clock
+from tracermap.imaging.tables.account import Account
 from tracermap.imaging.tables.columns import Sheet
+from tracermap.imaging.tables.elapsed import TimeColumns, elapsed_seconds, time_columns
 
 _LATEST_H = 24 * 400
+_SAME_TIME_H = 1.5
+"""By this much, hours may differ from their dates through rounding and a change of the clocks."""
 
 
 @dataclass(frozen=True)
@@ -67,19 +71,46 @@ class TherapyTimes:
 def read_times(
     sheet: Sheet, sidecar: Sidecar, date_order: str | None, zone: str | None, injected_at: float | datetime | None
 ) -> TherapyTimes:
-    time, date = clock.time_columns(sheet, sidecar)
-    units = (time.stated_units(sidecar) or sidecar.get("TimeUnits")) if time else None
-    # Beside a column of dates, 10:00 is a time of day even under the heading `time [h]`.
-    is_time_of_day = time and date and clock.has_colons(time) and time.role != "elapsed"
-    if time is not None and not is_time_of_day and clock.is_elapsed(time, units):
-        hours = clock.elapsed_seconds(sheet, time, units, "h:mm") / 3600
-        given = injected_at if isinstance(injected_at, datetime) and injected_at.year > 1 else None
-        return TherapyTimes(
-            sheet, hours, [], [given] * len(hours) if given else _stated_injections(sheet, date_order, zone)
-        )
-    if time is None and date is None:
-        raise sheet.not_understood("it has no time column", "time [h]")
-    dated = clock.read_dated(sheet, time, date, date_order, zone, with_injection=injected_at is None)
+    columns = time_columns(sheet, sidecar)
+    if (time := columns.elapsed) is None:
+        if columns.clock is None and columns.date is None:
+            raise sheet.not_understood("it has no time column", "time [h]")
+        return _dated(sheet, columns, date_order, zone, injected_at)
+    hours = elapsed_seconds(sheet, time, time.units or sidecar.get("TimeUnits"), "h:mm") / 3600
+    given = injected_at if isinstance(injected_at, datetime) and injected_at.year > 1 else None
+    injections: list[datetime | None] = [given] * len(hours) if given else _stated_injections(sheet, date_order, zone)
+    if columns.date is not None and any(injections):
+        _require_same_hours(sheet, hours, injections, columns, date_order, zone)
+    return TherapyTimes(sheet, hours, [], injections)
+
+
+def _require_same_hours(
+    sheet: Sheet,
+    hours: Array,
+    injections: list[datetime | None],
+    columns: TimeColumns,
+    date_order: str | None,
+    zone: str | None,
+) -> None:
+    """Where the rows have dates too. Dates that cannot be read are only left unused."""
+    try:
+        dated = clock.read_dated(replace(sheet, account=Account()), columns.clock, columns.date, date_order, zone)
+    except InputError:
+        return
+    for row, (zero, moment) in enumerate(zip(injections, dated.moments, strict=True)):
+        if zero and moment and abs((by_date := clock.seconds_between(zero, moment) / 3600) - hours[row]) > _SAME_TIME_H:
+            assert columns.elapsed is not None
+            raise sheet.error(
+                row,
+                f"it is {hours[row]:.4g} h after the injection, but {by_date:.4g} h by its date. Correct one or, to "
+                f"go by the dates, give --columns '{columns.elapsed.title}=ignore'.",
+            )
+
+
+def _dated(
+    sheet: Sheet, columns: TimeColumns, date_order: str | None, zone: str | None, injected_at: float | datetime | None
+) -> TherapyTimes:
+    dated = clock.read_dated(sheet, columns.clock, columns.date, date_order, zone, with_injection=injected_at is None)
     injections = dated.injections
     if injected_at is not None:
         if not isinstance(injected_at, datetime) or injected_at.year == 1:
