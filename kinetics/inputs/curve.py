@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from scipy.interpolate import PchipInterpolator
 
 from tracermap.compiling import compiled
 from tracermap.kinetics.core.curves import Array
@@ -44,6 +43,8 @@ class Curve:
         Curve
             A shape-preserving spline through them.
         """
+        from scipy.interpolate import PchipInterpolator  # slow to import, and every job loads this module
+
         # Knots crowd where the curve bends most: evenly in the square root of time.
         fine = time[0] + np.linspace(0, 1, _KNOTS) ** 2 * (time[-1] - time[0])
         knots = np.union1d(time, fine)

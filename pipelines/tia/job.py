@@ -12,7 +12,6 @@ from tracermap.pipelines.tables import hints_of, note_unused_hints
 from tracermap.pipelines.tia.curves import by_schedule
 from tracermap.pipelines.tia.earlier_cycle import EarlierCycle, fit_curves
 from tracermap.pipelines.tia.fitting import prepare_model
-from tracermap.pipelines.tia.folder import from_sources
 from tracermap.pipelines.tia.options import TiaOptions
 from tracermap.pipelines.tia.result import FromScans, tia_result
 from tracermap.pipelines.tia.table import read_table, table_among
@@ -29,9 +28,12 @@ def compute(options: TiaOptions, engine: Engine, record: Record) -> TiaResult:
             "a surrogate's readings do not say what the therapy's will be. Leave out either it or --predict.",
         )
     table = table_among(require(options.source, "the scans or table"), options.times)
-    if table is None:
-        note_unused_hints(record, hints_of(options.tables, None))
-    return from_sources(options, engine, record) if table is None else _from_table(table, options, engine, record)
+    if table is not None:
+        return _from_table(table, options, engine, record)
+    from tracermap.pipelines.tia.folder import from_sources  # a table must not wait for the libraries of scans
+
+    note_unused_hints(record, hints_of(options.tables, None))
+    return from_sources(options, engine, record)
 
 
 def _from_table(table: Source, options: TiaOptions, engine: Engine, record: Record) -> TiaResult:
