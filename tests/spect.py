@@ -91,6 +91,11 @@ class Study:
         size, late, early = self.organs[name][2]
         return size * (late - early) / np.log(2) * self.shares[0][name].sum() * MM**3 / 1000 / INJECTED_KBQ
 
+    def blurred_tiac(self, name):
+        """What a perfect fit of each voxel would put within the organ's contour."""
+        image = sum(share * self.tiac(organ) / share.sum() for organ, share in self.shares[0].items())
+        return ndimage.gaussian_filter(image, self.fwhm / 2.355 / MM)[self.contour(name)].sum()
+
     def held(self, mask, scan):
         """The MBq that a scan would show within a mask, had nothing moved."""
         return self.clean(scan, posed_as=0)[mask].sum() * MM**3 / 1e6

@@ -2,7 +2,6 @@
 
 import numpy as np
 import pytest
-from scipy import ndimage
 
 import tracermap
 from tests import spect
@@ -30,19 +29,12 @@ def first(tmp_path_factory):
     return folder / "out"
 
 
-def blurred_truth(study, name):
-    """The TIAc that a perfect fit of each voxel would put within the contour."""
-    shares = study.shares[0]
-    image = sum(share * study.tiac(organ) / share.sum() for organ, share in shares.items())
-    return ndimage.gaussian_filter(image, spect.FWHM / 2.355 / spect.MM)[study.contour(name)].sum()
-
-
 def test_one_scan_gives_each_region_and_voxel_its_own_kinetics(first, tmp_path):
     study = later()
     result = tracermap.tia(**study.options, regions=study.regions(tmp_path), resolution="13mm", previous=first)
     for name, row in spect.by_region(result).items():
         assert row["tiac_pvc_h"] == pytest.approx(study.tiac(name), rel=0.1), name
-        assert row["tiac_voxel_sum_h"] == pytest.approx(blurred_truth(study, name), rel=0.08), name
+        assert row["tiac_voxel_sum_h"] == pytest.approx(study.blurred_tiac(name), rel=0.08), name
         assert row["previous_weight"] > 0.8
     assert not [warning for warning in result.warnings if "beyond the last" in warning or "alone" in warning]
 
@@ -52,7 +44,7 @@ def test_regions_that_swap_names_are_matched_by_their_place(first, tmp_path):
     masks = {"spleen": study.contour("kidney"), "kidney": study.contour("spleen"), "other": study.contour("node")}
     rows = spect.by_region(tracermap.tia(**study.options, regions=study.regions(tmp_path, masks), previous=first))
     for name, organ in (("spleen", "kidney"), ("kidney", "spleen"), ("other", "node")):
-        assert rows[name]["tiac_h"] == pytest.approx(blurred_truth(study, organ), rel=0.12), name
+        assert rows[name]["tiac_h"] == pytest.approx(study.blurred_tiac(organ), rel=0.12), name
 
 
 def test_a_new_lesion_does_not_inherit_the_kinetics_of_its_place(first, tmp_path):
@@ -68,7 +60,7 @@ def test_an_earlier_table_lends_each_region_s_curve_to_its_voxels(first, tmp_pat
     study, table = later(), tracermap.tia(first / "curves.tsv", **TABLE)
     result = tracermap.tia(**study.options, regions=study.regions(tmp_path), resolution="off", previous=table)
     for name in HOT:
-        assert spect.by_region(result)[name]["tiac_voxel_sum_h"] == pytest.approx(blurred_truth(study, name), rel=0.08)
+        assert spect.by_region(result)[name]["tiac_voxel_sum_h"] == pytest.approx(study.blurred_tiac(name), rel=0.08)
     assert any("keeps no scans" in warning for warning in result.warnings)
 
 
