@@ -7,6 +7,7 @@ import re
 from collections import Counter
 from dataclasses import dataclass
 from functools import lru_cache
+from unicodedata import normalize
 
 from tracermap.imaging.errors import InputError
 
@@ -75,7 +76,8 @@ class Concentration:
 def parse_unit(text: str) -> Unit | None:
     if "mBq" in text:  # a thousand million times less than MBq, and more often a slip than meant
         return None
-    plain = re.sub(r"%\s+", "%", text.lower().translate(_PLAIN)).replace("bqml", "bq/ml").replace(" per ", "/")
+    plain = normalize("NFKC", text.translate(_PLAIN)).lower().translate(_PLAIN)
+    plain = re.sub(r"%\s+", "%", plain).replace("bqml", "bq/ml").replace(" per ", "/")
     plain = re.sub(r"%(of )?(inj\w*\.?|admin\w*) (activity|dose)", "%ia", plain)
     factor, dimensions = 1.0, Counter[str]()
     for index, side in enumerate(plain.split("/")):

@@ -157,7 +157,8 @@ def _injection(scan: _Scan, drug: Dataset, start: Array | None) -> Fact[float]:
         found = same_day_injection(written.time(), scan.zero, 0.0 if start is None else start.min(), scan.half_life)
         return Fact(found.value, origin if dated else _START_TIME, found.problem)
     offset, half_life = (scan.local(dated) - scan.zero).total_seconds(), scan.half_life or np.inf
-    if dated.time() == time() and -offset > _NEAR_MIDNIGHT_S:
+    is_confirmed = clock is not None and clock.time() != time()  # midnight in UTC may be morning by the clock
+    if dated.time() == time() and not is_confirmed and -offset > _NEAR_MIDNIGHT_S:
         return Fact(None, origin, "its injection time is 00:00:00, which stands for a date without a time of day")
     # Nobody scans the next day once a thousandth is left, so then it is the date that is wrong.
     if offset > 3600 or -offset > min(25 * half_life, max(10 * half_life, 0.8 * DAY_S)):

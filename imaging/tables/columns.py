@@ -18,7 +18,7 @@ from tracermap.imaging.sidecar import Sidecar
 from tracermap.imaging.tables import numbers
 from tracermap.imaging.tables.account import Account, listed
 from tracermap.imaging.tables.headings import LABEL_ROLES, Hints, can_follow, key_of, role_of, split_heading
-from tracermap.imaging.units import factor_to, parse_unit, split_quantity
+from tracermap.imaging.units import factor_to, parse_unit
 
 _DITTOS = {"", '"', "''", "〃", "ditto"}
 
@@ -98,7 +98,7 @@ def with_units_of_cells(column: Column) -> Column:
     """Cells may carry their own units, as in 4 h, 2 d or 62%. `Sheet.numbers` sees to the percent signs."""
     if not any(cell[-1:].isalpha() or cell[-1:] == "%" for cell in column.cells[:100] if cell):
         return column
-    own = [_unit_of(cell) for cell in column.cells]
+    own = [numbers.unit_after(cell) for cell in column.cells]
     filled = {unit for unit, cell in zip(own, column.cells, strict=True) if numbers.starts_as_number(cell)}
     if filled == {"%"}:
         return replace(column, units=column.units or "%")
@@ -111,11 +111,6 @@ def with_units_of_cells(column: Column) -> Column:
         return column
     cells = [cell.removesuffix(unit).strip() for cell, unit in zip(column.cells, own, strict=True)]
     return replace(column, units=units, cells=cells, scales=np.array([scales[unit] for unit in own]))
-
-
-def _unit_of(cell: str) -> str:
-    """Also of 7,400 MBq and of 80 ± 3 MBq."""
-    return (split_quantity(cell.rpartition("±")[2].replace(",", "")) or (0, ""))[1]
 
 
 class Break(NamedTuple):
@@ -249,4 +244,5 @@ class Sheet:
 
 
 def how_to_map(example: str) -> str:
-    return f"Rename the column, or say what it holds, as in --columns 'HEADING={example}'."
+    """Without an example, the job has no --columns."""
+    return "Rename the column" + f", or say what it holds, as in --columns 'HEADING={example}'" * bool(example) + "."

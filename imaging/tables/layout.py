@@ -10,14 +10,14 @@ from tracermap.imaging.tables.account import Account, listed
 from tracermap.imaging.tables.cells import Page, Row
 from tracermap.imaging.tables.columns import Break, Column, make_column
 from tracermap.imaging.tables.headings import LABEL_ROLES, Hints, decay_stated, is_sexagesimal, role_of, split_heading
-from tracermap.imaging.tables.numbers import MISSING, is_word, starts_as_number
+from tracermap.imaging.tables.numbers import MISSING, is_summary, is_word, starts_as_number
 from tracermap.imaging.tables.turned import SEARCHED_ROWS, melted, times_in_headings, transposed
 from tracermap.imaging.units import parse_unit
 
 _FACTS = ("injected_activity", "injection", "background", "tracer", "unit", "patient")
 """What a line such as `Injection time, 10:00` can state for the rows below it."""
 _FACT_GAP = re.compile(r"(?<=[^\d\s]) ?[:=](?!ss|mm) ?|(?<=[a-z]) (?=\d\d?:\d\d)")
-_SUMMARY = re.compile(r"((grand |sub)?total|sum|mean|average|median|sd|min|max|auc):?", re.IGNORECASE)
+_EXCEL_ERROR = re.compile(r"#(N/A|[A-Z/0]+[!?])")
 _RULE = re.compile(r"[-=_*+:| ]+")
 
 
@@ -121,7 +121,7 @@ def _table(page: Page, header: _Header, wanted: Wanted, hints: Hints, source: ob
     place = -header.earliness
     above, below = page.rows[:place], page.rows[place + 1 :]
     titles, heads = page.rows[place][1], [page.rows[place][1]]
-    while below and header.has_numbers and _continues_header(below[0][1], header.key):
+    while below and (header.has_numbers or not below[0][1][0]) and _continues_header(below[0][1], header.key):
         heads.append(below.pop(0)[1])
         titles = _joined(titles, heads[-1])
     if above and len(set(filter(None, titles))) < sum(map(bool, titles)) and not above[-1][1][0]:
@@ -196,7 +196,7 @@ class _Sorter:
             following = below[index + 1][1] if index + 1 < len(below) else None
             if not any(cells[1:]) and key == 0 and following and self._is_patient_number(cells[0], following[0]):
                 self._name(line, cells[0])
-            elif cells[0].startswith("#") and not self._is_label(cells, uncommented, is_timed=is_timed):
+            elif _is_comment(cells[0]) and not self._is_label(cells, uncommented, is_timed=is_timed):
                 self._leave_out(line, "commented" if any(map(starts_as_number, cells[1:])) else "remark")
             elif is_timed or not self._set_aside(line, cells, following):
                 rows.append((line, cells))
@@ -227,17 +227,17 @@ class _Sorter:
             self.table.breaks.setdefault(len(self.table.rows), Break(line))
         elif all(_RULE.fullmatch(cell) for cell in filled):
             self._leave_out(line, "rule")
-        elif filled[1:] and _SUMMARY.fullmatch(filled[0]) and "".join(cells[key : key + 1]) in ("", filled[0]):
+        elif filled[1:] and is_summary(filled[0]) and "".join(cells[key : key + 1]) in ("", filled[0]):
             self._leave_out(line, "total")
         elif not self.header.has_numbers:
             if len(filled) > 1 or " " not in filled[0]:
                 return False
             self._leave_out(line, "remark")
-        elif len(filled) == 1 and (place := cells.index(filled[0])) != key and self._labels(place, following):
+        elif len(filled) == 1 and (place := cells.index(filled[0])) != key and self._labels(place, cells, following):
             assert following is not None
             following[place] = filled[0]  # a label on a row of its own belongs to the rows below
         elif not self._took_facts(line, cells):
-            if len(filled) > 1 or not (is_word(filled[0]) or self.first_role != "patient"):
+            if len(filled) > 1 or not (is_word(filled[0]) or (cells[0] and self.first_role != "patient")):
                 return False
             if following is None:
                 self._leave_out(line, "remark")
@@ -245,10 +245,13 @@ class _Sorter:
                 self._name(line, filled[0])
         return True
 
-    def _labels(self, place: int, following: list[str] | None) -> bool:
-        titles = self.table.titles
-        is_ignored = place >= len(titles) or role_of(split_heading(titles[place]).name, ("ignore",))
-        return following is not None and following[place : place + 1] == [""] and any(following) and not is_ignored
+    def _labels(self, place: int, cells: list[str], following: list[str] | None) -> bool:
+        """A number that stands alone is a reading without a time, unless its column is one of labels."""
+        if following is None or following[place : place + 1] != [""] or place >= len(self.table.titles):
+            return False
+        role = role_of(split_heading(self.table.titles[place]).name, self.roles)
+        is_label = is_word(cells[place]) or place == 0 or role in (*LABEL_ROLES[:-1], "date", *_FACTS)
+        return is_label and role != "ignore"
 
     def _took_facts(self, line: int, cells: list[str]) -> bool:
         facts = _facts(cells, self.roles)
@@ -272,6 +275,10 @@ class _Sorter:
 
     def _leave_out(self, line: int, kind: str) -> None:
         self.left_out.setdefault(kind, []).append(line)
+
+
+def _is_comment(cell: str) -> bool:
+    return cell.startswith("#") and not _EXCEL_ERROR.fullmatch(cell)
 
 
 def _check_widths(table: Table, separator: str, source: object) -> None:

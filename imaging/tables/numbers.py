@@ -14,6 +14,8 @@ _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}([.,])\d{3}(\1\d{3})*")
 _MARKED = re.compile(r"[-+]?[\d ]*\d[.,][\d.,]+(e[-+]?\d+)?", re.IGNORECASE)
 _DOTTED_DATE = re.compile(r"\d\d?\.\d\d?\.\d+|\d{4}\.\d\d?\.\d\d?")
 _PLAIN = str.maketrans({"−": "-", "'": None, "’": None, "\u00a0": None, "\u202f": None, "%": None})
+_QUANTITY = re.compile(r"[-+−<]? ?[.,]?\d[\d.,．'’ ]*+(?:e[-+]?\d+)?(?: ?± ?[\d.,]+)? ?(.*)", re.IGNORECASE)
+_SUMMARY = re.compile(r"((grand |sub)?total|sum|mean|average|median|sd|min|max|auc):?", re.IGNORECASE)
 _DEVIATION = re.compile(r"(?:±|\+/-) ?[\d.,]+")
 _STARTS_AS_NUMBER = re.compile(r"[-+−<]? ?[.,]?\d")
 
@@ -26,6 +28,17 @@ def starts_as_number(cell: str) -> bool:
 def is_below_limit(cell: str) -> bool:
     """Such as <LOD, BLQ or <0.01."""
     return bool(_BELOW_LIMIT.fullmatch(cell.lower()))
+
+
+def is_summary(cell: str) -> bool:
+    """Whether it heads a row that sums up the others."""
+    return bool(_SUMMARY.fullmatch(cell))
+
+
+def unit_after(cell: str) -> str:
+    """Of a quantity such as 7,400 MBq or 80 ± 3 MBq."""
+    found = _QUANTITY.fullmatch(cell)
+    return found[1] if found else ""
 
 
 def is_word(cell: str) -> bool:

@@ -1,7 +1,9 @@
 """Which rows of a sheet make one curve."""
 
 from collections.abc import Collection, Sequence
+from functools import lru_cache
 from itertools import pairwise
+from unicodedata import normalize
 
 import numpy as np
 
@@ -15,11 +17,11 @@ SAME_VISIT = 0.1
 
 
 def grouped(labels: Sequence[Sequence[str]], count: int) -> dict[str, Array]:
-    """The rows that share their labels, in any letter case."""
+    """The rows that share their labels, however they were typed."""
     if not labels:
         return {"": np.arange(count)}
     rows: dict[tuple[str, ...], list[int]] = {}
-    for index, parts in enumerate(zip(*([cell.casefold() for cell in cells] for cells in labels), strict=True)):
+    for index, parts in enumerate(zip(*(map(_folded, cells) for cells in labels), strict=True)):
         rows.setdefault(parts, []).append(index)
     groups: dict[str, Array] = {}
     for members in rows.values():
@@ -27,6 +29,11 @@ def grouped(labels: Sequence[Sequence[str]], count: int) -> dict[str, Array]:
         name = " ".join(filter(None, parts))
         groups[name if name not in groups else "/".join(parts)] = np.array(members)
     return groups
+
+
+@lru_cache(maxsize=4096)
+def _folded(label: str) -> str:
+    return normalize("NFKC", label).casefold().rstrip(".:")
 
 
 def restarts(times: Array) -> list[int]:
@@ -85,5 +92,7 @@ def require_distinct(sheet: Sheet, names: list[str]) -> None:
 
 def note_remarks(sheet: Sheet, names: Collection[int] = ()) -> None:
     """Account for the lines of text between the rows, but for those before the rows `names`."""
+    if (first := sheet.breaks.get(0)) and first.is_name and not names:
+        sheet.account.note(f"Line {first.line} was taken as the name of the whole table.")
     if lines := [each.line for row, each in sheet.breaks.items() if row and each.text and row not in names]:
         sheet.account.warn(f"The text between the rows, on line {listed(lines)}, was taken as a remark.")

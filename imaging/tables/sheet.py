@@ -39,10 +39,13 @@ def is_table(source: Any) -> bool:
     return isinstance(source, Mapping) or hasattr(source, "columns")
 
 
-def read_sheet(source: Any, is_key: Callable[[str], bool], wanted: str, hints: Hints = NO_HINTS) -> Sheet:
+def read_sheet(source: Any, is_key: Callable[[str], bool], wanted: str) -> Sheet:
     """A table whose columns are found by their keys. `is_key` holds for one of them, which `wanted` names."""
-    kind = Wanted((), lambda column: is_key(column.key), wanted, wanted.split()[0])
-    return only_sheet(read_sheets(source, kind, hints))
+    kind = Wanted((), lambda column: is_key(column.key), wanted, "")
+    first, *others = read_sheets(source, kind, NO_HINTS)
+    if others:
+        raise InputError(first.files[0], "several of its sheets hold such a table. Save the one to use by itself.")
+    return first
 
 
 def only_sheet(sheets: list[Sheet]) -> Sheet:

@@ -1,11 +1,12 @@
 """Tables whose times run along a row, turned so that they run down a column."""
 
+import math
 import re
 from itertools import pairwise, zip_longest
 
 from tracermap.imaging.tables.cells import Row
 from tracermap.imaging.tables.headings import LABEL_ROLES, TIME_ROLES, Hints, role_of, split_heading
-from tracermap.imaging.tables.numbers import is_word, starts_as_number
+from tracermap.imaging.tables.numbers import MISSING, is_summary, is_word, plain, starts_as_number, to_float
 from tracermap.imaging.units import factor_to
 
 SEARCHED_ROWS = 100
@@ -54,18 +55,36 @@ def melted(rows: list[Row], hints: Hints, used: set[str]) -> list[Row]:
         shared = next((each for each in [corner.units, *above[::-1]] if each and not factor_to(each, "h")), None)
         names = [_CORNER_GAP.split(corner.name)[0] or "region", *(titles[place] for place in kept[1:])]
         long = [*rows[:index], (line, [*names, "time", f"value [{shared}]" if shared else "value"])]
-        for line, cells in rows[index + 1 :]:
-            cells += [""] * (len(titles) - len(cells))
-            if cells == titles or not any(cells[place] for place in times) or any(cells[len(titles) :]):
-                long.append((line, [] if cells == titles else cells))
-                continue
-            label = split_heading(cells[kept[0]])
-            labels = [label.name, *(cells[place] for place in kept[1:])]
-            for place, (when, units) in times.items():
-                unit = (units or label.units or "") if cells[place][-1:].isdigit() else ""
-                long.append((line, [*labels, when, f"{cells[place]} {unit}".strip()]))
-        return [(line, cells) for line, cells in long if cells]
+        return long + _readings(rows[index + 1 :], titles, times)
     return []
+
+
+def _readings(rows: list[Row], titles: list[str], times: dict[int, tuple[str, str | None]]) -> list[Row]:
+    """Each with its labels, its time and its value. Names and remarks stay as they are."""
+    long: list[Row] = []
+    kept = [place for place in range(len(titles)) if place not in times]
+    totals = dict.fromkeys(times, 0.0)
+    for line, cells in rows:
+        cells += [""] * (len(titles) - len(cells))
+        is_blank = all(cells[place].lower() in MISSING for place in times)
+        if cells == titles or (is_blank and not cells[kept[0]]):
+            continue
+        label = split_heading(cells[kept[0]])
+        labels = [label.name, *(cells[place] for place in kept[1:])]
+        if not any(cells[place] for place in times) or any(cells[len(titles) :]):
+            long.append((line, cells))
+            continue
+        values = {place: to_float(plain(cells[place]), "," if "," in cells[place] else ".") for place in times}
+        # `Total` may be the total body, unless it is the sum of the rows above.
+        is_sum = all(math.isclose(values[place], totals[place], rel_tol=0.002) for place in times)
+        if is_summary(label.name) and (is_sum or label.name.lower() != "total"):
+            long.append((line, [*labels, "", max(cells[place] for place in times)]))  # without a time, a summary
+            continue
+        totals = {place: totals[place] + values[place] for place in times}
+        for place, (when, units) in times.items():
+            unit = (units or label.units or "") if cells[place][-1:].isdigit() else ""
+            long.append((line, [*labels, when, f"{cells[place]} {unit}".strip()]))
+    return long
 
 
 def _with_unit_of_times(rows: list[Row]) -> list[Row]:

@@ -27,7 +27,7 @@ _EMPTY = ("", "n/a")
 
 def find_runs(path: Path, shared: Mapping[str, Any]) -> list[Run]:
     """An option's column fills in what the command line leaves open."""
-    options = TIA.parse(shared).options
+    options = TIA.parse({name: shared[name] for name in shared.keys() & {"columns", "sheet", "memory"}}).options
     sheet = only_sheet(read_sheets(path, _MANIFEST, hints_of(options.tables, options.computing.memory)))
     participant = sheet.find("participant_id", "participant", "subject", "patient") or sheet.first("patient")
     session = sheet.find("session", "session_id") or sheet.first("cycle", "session")

@@ -67,6 +67,10 @@ TWO_CURVES = {
     "Notes / 1,4,90,1,80,AB, / 2,24,50,1,30,CD,moved / 3,96,10,1,5,AB, / Mean,,50,1,38,,",
     "two rows of headings": "time [h],Ann Lee,,Bo Dahl, / ,ant [cps],post [cps],ant [cps],post [cps]"
     " / 4,180,45,80,80 / 24,100,25,30,30 / 96,20,5,5,5",
+    "a name typed in several ways": "patient,time [h],x [MBq] / Ann Lee,4,90 / ann lee.,24,50 / \uff21nn Lee,96,10"
+    " / Bo Dahl,4,80 / Bo Dahl,24,30 / Bo Dahl,96,5",
+    "in rows, with their sum": "organ,4 h [kBq],24 h [kBq],96 h [kBq] / ,-,-,- / Ann Lee,90 000,50000,10000"
+    " / Bo Dahl,80000,30000,5000 / Total,170000,80000,15000",
     "initials": "Initials,time [h],x [MBq] / Ann Lee,4,90 / Bo Dahl,4,80 / Ann Lee,24,50 / Bo Dahl,24,30"
     " / Ann Lee,96,10 / Bo Dahl,96,5",
     "stacked under different headers": "Ann Lee / time [h],x [MBq] / 4,90 / 24,50 / 96,10 / Bo Dahl"
@@ -215,6 +219,8 @@ def test_offsets_and_daylight_saving(read, before, after, injected, zone):
         ("wer,time [h],x [MBq] / A,24,9 / B,25,5 / C,23.5,7", "--columns"),
         ("time [h],x [MBq] / 4,9 / 24,5 / 4,8 / 96,1 / 48,2 / 24,4", "several curves"),
         ("time [h],x [cps],taustaa [cps] / 0,90,5 / 24,40,6", "may be the background"),
+        ("time [h],x [MBq],y [MBq] / 4,9,8 / ,7, / 24,,4", "has no time"),
+        ("time [h],x [MBq] / 4,9 / #DIV/0!,7", "not a number"),
         ("Days,Hours,x [cps] / 0,2,90 / 1,2,40", "time of day"),
         ("time [h],scan time [h],x [cps] / 0,5,90 / 24,29,40", "differ"),
         ("Injection: 2024-03-01 10:00 / date,time [h],x [MBq] / 2024-03-02 10:00,48,9", "24 h by its date"),
@@ -293,6 +299,7 @@ def test_a_manifest_in_peoples_words(tmp_path):
     with pytest.raises(InputError, match="--columns"):
         find_runs(tmp_path / "cohort.csv", {})
     (run,) = find_runs(tmp_path / "cohort.csv", {"columns": ["Ordner=scan"]})
+    assert find_runs(tmp_path / "cohort.csv", {"columns": ["Ordner=scan"], "rbe": 5})[0].options["rbe"] == 5
     assert run.name == "sub-4" and run.options == {"source": [str(tmp_path / n) for n in "ab"], "activity": "7.4GBq"}
 
 

@@ -74,6 +74,11 @@ def test_read_as_the_same_study(case, tmp_path):
     assert_is_the_study(save(SOUND[case](), tmp_path))
 
 
+def test_midnight_in_utc_is_a_time_of_day_where_the_local_time_confirms_it(tmp_path):
+    files = injected("20240301000000+0000", RadiopharmaceuticalStartTime="060000", TimezoneOffsetFromUTC="+0600")
+    assert read(save(files, tmp_path)).timeline.injected() == pytest.approx(-4 * 3600, abs=300)
+
+
 @pytest.mark.parametrize("case", UNSOUND)
 def test_refused_with_the_cause(case, tmp_path):
     files, cause = UNSOUND[case]
