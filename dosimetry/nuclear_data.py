@@ -14,8 +14,13 @@ from tracermap.kinetics.core.curves import Array
 from tracermap.kinetics.core.errors import ModelError
 
 ICRP_107 = "ICRP Publication 107. Nuclear decay data for dosimetric calculations. Ann ICRP 2008;38(3)."
-WITHOUT_DAUGHTERS = frozenset({"Cu-67", "Ho-166", "I-131", "Lu-177", "Re-186", "Re-188", "Sm-153", "Tb-161", "Y-90"})
-"""These need no chain, whose library takes over a second to import. A test checks them against it."""
+_SIMPLE = """
+    C-11 N-13 O-15 F-18 P-32 P-33 Sc-44 Sc-47 Cu-64 Cu-67 Ga-67 Ga-68 Rb-82 Y-86 Sr-89 Zr-89 Y-90 Tc-99m Rh-105 Sn-117m
+    I-123 I-124 I-125 I-131 Pm-149 Sm-153 Tb-155 Tb-161 Er-165 Ho-166 Er-169 Yb-175 Lu-177 Re-186 Re-188 Au-198 Tl-201
+    Pb-203
+"""
+WITHOUT_DAUGHTERS = frozenset(_SIMPLE.split())
+"""These need no chain, whose library is an extra and takes over a second to import. A test checks them against it."""
 _SECONDS = {"us": 1e-6, "ms": 1e-3, "s": 1, "m": 60, "h": 3600, "d": 86400, "y": 365.2422 * 86400}
 _BETA_BINS = 400
 

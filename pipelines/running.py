@@ -15,6 +15,7 @@ from tracermap.pipelines.engine.scheduler import Engine
 from tracermap.pipelines.network.sending import send_output, sender_for
 from tracermap.pipelines.network.summary import summary_of
 from tracermap.pipelines.options.declaration import flag
+from tracermap.pipelines.options.extras import naming_extras
 from tracermap.pipelines.options.groups import Products
 from tracermap.pipelines.options.job import Request
 from tracermap.pipelines.options.methods import Method
@@ -37,7 +38,7 @@ def deliver(
     sender = sender_for(options.products.sending, options.out)
 
     def computed() -> AnyResult:
-        with Engine(options.computing, quiet=options.writing.quiet) as engine:
+        with naming_extras(), Engine(options.computing, quiet=options.writing.quiet) as engine:
             return compute(options, engine, Record.of(request))
 
     if options.out is None:

@@ -318,9 +318,10 @@ def structure_set(structures, affine=AFFINE):
 
 def segmentation(masks, kind="BINARY"):
     """`masks` maps names to (z, y, x) arrays. Empty slices are left out, as writers do."""
-    import highdicom
+    import pytest
     from pydicom.sr.codedict import codes
 
+    highdicom = pytest.importorskip("highdicom")  # Python 3.14 has no wheel for a library that it needs
     tissue = codes.SCT.Tissue
     segments = [
         highdicom.seg.SegmentDescription(n, name, tissue, tissue, "MANUAL") for n, name in enumerate(masks, start=1)

@@ -58,10 +58,6 @@ class Engine:
             from distributed import Client
 
             return self._exit.enter_context(Client(address, timeout=10, set_as_default=False))
-        except ImportError:
-            raise InputError(
-                "--scheduler", "it needs the cluster extra. Install it with: pip install '.[cluster]'."
-            ) from None
         except (OSError, ValueError):
             raise InputError(
                 "--scheduler", f"no dask scheduler answers at {address}. Start one, or check the address."

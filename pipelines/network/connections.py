@@ -6,6 +6,7 @@ from importlib.util import find_spec
 from typing import Any
 
 from tracermap.imaging.errors import InputError
+from tracermap.pipelines.options.extras import missing_extra
 
 TIMEOUT_S = 60
 """For a peer that has gone silent."""
@@ -13,7 +14,7 @@ TIMEOUT_S = 60
 
 def require_pynetdicom(source: str) -> None:
     if find_spec("pynetdicom") is None:
-        raise InputError(source, "it needs pynetdicom. Install tracermap with its node extra: pip install '.[node]'.")
+        raise missing_extra("pynetdicom", source)
 
 
 def tls_context(purpose: ssl.Purpose, authority: str, certificate: str | None, key: str | None) -> ssl.SSLContext:

@@ -14,6 +14,7 @@ from typing import Any, Generic
 from tracermap.imaging.errors import InputError
 from tracermap.kinetics.core.registry import Registry
 from tracermap.pipelines.options.declaration import Option, Options, assembled, declared, flag
+from tracermap.pipelines.options.extras import naming_extras
 from tracermap.pipelines.options.index import PREFIX, is_key, resolved
 from tracermap.pipelines.options.methods import Method, as_option, load_model
 from tracermap.pipelines.options.settings import IN_MEMORY, anchored, as_list, read_settings
@@ -88,7 +89,8 @@ class Job(Generic[Options]):
 
     def execute(self, request: Request[Options]) -> Any:
         try:
-            return resolve_name(self.runner)(request)
+            with naming_extras():
+                return resolve_name(self.runner)(request)
         except InputError as error:
             source, problem = (self._as_typed(text, request.given) for text in (error.source, error.problem))
             raise InputError(source, problem).with_traceback(error.__traceback__) from error.__cause__

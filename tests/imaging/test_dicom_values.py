@@ -1,6 +1,5 @@
 """Where a DICOM series keeps its scale, when that is not in the usual place."""
 
-import highdicom
 import pytest
 from pydicom import uid
 
@@ -28,6 +27,7 @@ def behind(creator, vr, value):
 
 def legacy(files):
     files = changed(files, ReferringPhysicianName="", ContentDate="20240301", ContentTime="120000")
+    highdicom = pytest.importorskip("highdicom")
     return [highdicom.legacy.LegacyConvertedEnhancedPETImage(files, uid.generate_uid(), 5, uid.generate_uid(), 1)]
 
 

@@ -1,6 +1,5 @@
 """SEG files from an independent writer read back as they were drawn."""
 
-import highdicom
 import numpy as np
 import pydicom
 import pytest
@@ -12,6 +11,8 @@ from tracermap.imaging.errors import InputError
 from tracermap.imaging.grid import Grid
 from tracermap.imaging.masks import read_mask
 from tracermap.imaging.regions import union
+
+highdicom = pytest.importorskip("highdicom")
 
 AFFINE = exports.AFFINE.copy()
 AFFINE[:3, :3] = Rotation.from_euler("xyz", [12, -20, 31], degrees=True).as_matrix() * [3, -4, 5]

@@ -1,7 +1,6 @@
 import shutil
 import subprocess
 
-import highdicom
 import nibabel
 import numpy as np
 import pydicom
@@ -60,7 +59,7 @@ def from_itk(image):
 def test_the_series_and_the_parametric_map_match_the_nifti(out, job, name):
     files = sorted(map(str, (out / job / "dicom").glob(f"{name}_0*.dcm")))
     assert_matches(*from_itk(sitk.ReadImage(files, sitk.sitkFloat32)), out / job / f"{name}.nii.gz")
-    volume = highdicom.imread(out / job / f"dicom/{name}_parametric_map.dcm").get_volume()
+    volume = pytest.importorskip("highdicom").imread(out / job / f"dicom/{name}_parametric_map.dcm").get_volume()
     assert_matches(volume.array, volume.affine[:, [2, 1, 0, 3]], out / job / f"{name}.nii.gz")
 
 
