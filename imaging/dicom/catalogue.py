@@ -10,7 +10,7 @@ from pydicom import Dataset
 from tracermap.imaging.archive import Listing
 from tracermap.imaging.dicom.attributes import interpreting, number, text, words
 from tracermap.imaging.dicom.clock import on_scanner_clock, scanner_zone
-from tracermap.imaging.dicom.header import Header, read_header
+from tracermap.imaging.dicom.header import Header, HeaderReader
 from tracermap.imaging.dicom.planes import is_volume, planes_of, series_attributes
 from tracermap.imaging.dicom.protocol import read_protocol
 from tracermap.imaging.dicom.stack import DicomVoxels, arrange
@@ -141,8 +141,9 @@ class Entry:
 def catalogue(listing: Listing) -> list[Entry]:
     """Files that are not DICOM are passed over, and a file that appears twice counts once."""
     found: dict[str, dict[object, Header]] = defaultdict(dict)
+    reader = HeaderReader()
     for file in listing.files:
-        header = read_header(file, listing.label(file))
+        header = reader.read(file, listing.label(file))
         if header is None:
             continue
         if uid := header.text("SeriesInstanceUID"):

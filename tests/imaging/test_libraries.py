@@ -8,7 +8,7 @@ from pydicom import uid
 import tracermap
 from test_images import exports, make
 from tracermap.imaging.dicom import catalogue
-from tracermap.imaging.dicom.header import TAGS, read_header
+from tracermap.imaging.dicom.header import TAGS, HeaderReader
 from tracermap.imaging.formats import ecat, volumes
 from tracermap.imaging.grid import Grid
 
@@ -19,7 +19,7 @@ def test_the_quick_header_is_what_dcmread_gives(syntax, side, tmp_path):
     dataset = exports.classic(np.random.default_rng(0).uniform(1, 9, (3, 2, side, side)))[0]
     dataset.file_meta.TransferSyntaxUID = syntax
     (path,) = exports.save([dataset], tmp_path).iterdir()
-    header, whole = read_header(path, path), pydicom.dcmread(path)
+    header, whole = HeaderReader().read(path, path), pydicom.dcmread(path)
     expected = {keyword: whole[tag].value for keyword, tag in TAGS.items() if tag in whole}
     pixels = expected.pop("PixelData")
     assert len(expected) > 15 and header.values == {
@@ -27,6 +27,24 @@ def test_the_quick_header_is_what_dcmread_gives(syntax, side, tmp_path):
         for keyword, value in expected.items()
     }
     assert path.read_bytes()[header.pixel_offset :][: header.pixel_bytes] == pixels
+
+
+def test_a_header_does_not_depend_on_the_files_read_before_it(tmp_path):
+    rng, paths = np.random.default_rng(0), []
+    syntaxes = [uid.ImplicitVRLittleEndian, uid.ExplicitVRLittleEndian, uid.DeflatedExplicitVRLittleEndian]
+    for number, dataset in enumerate(exports.classic(rng.uniform(1, 9, (3, 80, 16, 16)))):
+        dataset.file_meta.TransferSyntaxUID = syntaxes[rng.choice(3, p=[0.45, 0.45, 0.1])]
+        dataset.RescaleIntercept = rng.choice(["0", "1", "12.5"], p=[0.9, 0.05, 0.05])
+        dataset.SOPClassUID = uid.CTImageStorage if rng.random() < 0.1 else dataset.SOPClassUID
+        dataset["RadiopharmaceuticalInformationSequence"].is_undefined_length = rng.random() < 0.5
+        if rng.random() < 0.1:
+            del dataset.Units
+        dataset.save_as(path := tmp_path / f"{number}.dcm", enforce_file_format=True)
+        if rng.random() < 0.1 and dataset.file_meta.TransferSyntaxUID != syntaxes[2]:
+            path.write_bytes(path.read_bytes()[: -rng.integers(1, 500)])
+        paths.append(path)
+    reader = HeaderReader()
+    assert [reader.read(path, path) for path in paths] == [HeaderReader().read(path, path) for path in paths]
 
 
 @pytest.mark.parametrize("bug", [AttributeError, KeyError, TypeError, ValueError])
