@@ -7,7 +7,7 @@ from typing import Protocol
 
 import numpy as np
 
-from tracermap.dosimetry.dose.density import SOFT_TISSUE
+from tracermap.dosimetry.dose.density import DENSEST_AIR, SOFT_TISSUE
 from tracermap.dosimetry.dose.kernel import convolve
 from tracermap.dosimetry.dose.local import local_gray
 from tracermap.dosimetry.dose.transport.source import Source
@@ -19,7 +19,7 @@ from tracermap.imaging.voxels import Voxels
 from tracermap.pipelines.dose.kernel_file import read_kernel
 from tracermap.pipelines.dose.monte_carlo import DEFAULT_NOISE, roughly, to_noise
 from tracermap.pipelines.dose.options import KERNEL, LOCAL, MONTE_CARLO, DepositionOptions
-from tracermap.pipelines.dose.slabs import computed, non_negative
+from tracermap.pipelines.dose.slabs import box_where, computed, cropped, non_negative, uncropped
 from tracermap.pipelines.dose.transport import Transport
 from tracermap.pipelines.engine.scheduler import Engine
 from tracermap.pipelines.options.job import require
@@ -127,10 +127,13 @@ class _MonteCarlo(Deposition):
     record: Record
 
     def spread(self, tia: Voxels, density: Voxels) -> Voxels:
-        return roughly(self._transport(tia, density), self.seed, self.engine)
+        transport, box = self._transport(tia, density)
+        return uncropped(self.engine, roughly(transport, self.seed, self.engine), box, tia)
 
     def deposit(self, tia: Voxels, density: Voxels, regions: Sequence[Region]) -> Deposited:
-        sampled, noise = to_noise(self._transport(tia, density), self.noise, self.seed, regions, self.engine)
+        transport, box = self._transport(tia, density)
+        within = [region.within(box) for region in regions]
+        sampled, noise = to_noise(transport, self.noise, self.seed, within, self.engine)
         self.record.note(monte_carlo_noise=[*self.record.results.get("monte_carlo_noise", []), noise])
         self.record.step(f"The noise was below {noise:.2%} in 95% of the voxels above a tenth of the greatest dose.")
         note_check(self.record, NOISE, Outcome.WARNED if noise > _OVERSTATED * self.noise else Outcome.PASSED)
@@ -139,7 +142,16 @@ class _MonteCarlo(Deposition):
                 f"The Monte Carlo noise of the hottest voxels is up to {noise:.1%}, as the time for it is bounded. "
                 "Regions' means are far less noisy. A lower --noise allows more time."
             )
-        return Deposited(sampled.dose, sampled.photons, sampled.variance, sampled.region_noise)
+        dose, photons, variance = (
+            uncropped(self.engine, each, box, tia) for each in (sampled.dose, sampled.photons, sampled.variance)
+        )
+        return Deposited(dose, photons, variance, sampled.region_noise)
 
-    def _transport(self, tia: Voxels, density: Voxels) -> Transport:
-        return Transport(computed(self.engine, non_negative, tia), density, self.grid.spacing, self.source, self.engine)
+    def _transport(self, tia: Voxels, density: Voxels) -> tuple[Transport, tuple[slice, ...]]:
+        """Within the box that holds all tissue and activity, since nothing comes back from the air around it."""
+        box = box_where(lambda values, mass: (values > 0) | (mass >= DENSEST_AIR), tia, density)
+        if box[0].start == box[0].stop:
+            box = (slice(0, 1),) * 3
+        tia, density = (cropped(self.engine, each, box) for each in (tia, density))
+        activity = computed(self.engine, non_negative, tia)
+        return Transport(activity, density, self.grid.spacing, self.source, self.engine), box

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from tracermap.imaging.grid import Array
-from tracermap.imaging.regions import Region
+from tracermap.imaging.regions import Region, box_of
 from tracermap.imaging.voxels import Store, Voxels
 from tracermap.pipelines.engine.scheduler import Engine
 
@@ -63,3 +63,33 @@ def _slices_of(box: tuple[slice, ...], voxels: Voxels) -> Iterator[tuple[slice, 
         first, last = max(slices.start, box[0].start), min(slices.stop, box[0].stop)
         if first < last:
             yield slice(first, last), slice(first - box[0].start, last - box[0].start)
+
+
+def box_where(function: Callable[..., Array], *maps: Voxels) -> tuple[slice, ...]:
+    """The smallest box outside which the function is false."""
+    slices, plane = [], np.zeros(maps[0].shape[2:], bool)
+    for values in slabs_of(*maps):
+        found = function(*values)
+        slices.append(found.any(axis=(1, 2)))
+        plane |= found.any(axis=0)
+    return box_of(np.concatenate(slices)[:, None, None])[0], *box_of(plane[None])[1:]
+
+
+def cropped(engine: Engine, voxels: Voxels, box: tuple[slice, ...]) -> Voxels:
+    shape = (1, *(span.stop - span.start for span in box))
+    if shape == voxels.shape:
+        return voxels
+    store = engine.store(shape)
+    for part, values in boxed_slabs(box, voxels):
+        store.write(0, part.start, values)
+    return store
+
+
+def uncropped(engine: Engine, voxels: Voxels, box: tuple[slice, ...], like: Voxels) -> Voxels:
+    """With zeros around the box."""
+    if voxels.shape == like.shape:
+        return voxels
+    store = computed(engine, np.zeros_like, like)
+    for part, slab in edited_slabs(box, store):
+        slab[...] = voxels.read_frame(0, part)
+    return store

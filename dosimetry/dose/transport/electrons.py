@@ -19,7 +19,7 @@ from tracermap.dosimetry.dose.transport.interactions import (
     RUNGS_PER_STEP,
     electron_paths,
 )
-from tracermap.dosimetry.dose.transport.tracks import draw, faces, histories, is_inside, stream, turned
+from tracermap.dosimetry.dose.transport.tracks import draw, faces, histories, is_inside, start, stream, turned
 from tracermap.kinetics.core.curves import Array
 
 _RANGE, _LENGTH, _LOSS, _DEFLECTION = range(4)
@@ -93,9 +93,8 @@ def move_energy(
         at_home = tissue[z, y, x, 0] + BONE_STOPPING * tissue[z, y, x, 1]
         grams_per_decay, sent = at_home / amount, 0.0
         for number in range(count):
-            state, pz, py, px = draw(stream(own, number))
-            pz, py, px = pz * hz, py * hy, px * hx
-            state, line, polar, azimuth = draw(state)
+            pz, py, px, polar, azimuth, line = start(own, number)
+            state, pz, py, px = stream(own, number), pz * hz, py * hy, px * hx
             row = int((number + line) / count * len(table))
             rung, weight = int(table[row, 0]), table[row, 1] * amount * share
             u, v, w = turned(0.0, 0.0, 1.0, 2 * polar - 1, azimuth)

@@ -14,7 +14,7 @@ from tracermap.dosimetry.dose.transport.interactions import (
     PAIR,
     TOTAL,
 )
-from tracermap.dosimetry.dose.transport.tracks import draw, faces, histories, is_inside, stream, turned
+from tracermap.dosimetry.dose.transport.tracks import draw, faces, histories, is_inside, start, stream, turned
 from tracermap.kinetics.core.curves import Array
 
 _ONE = np.uint64(1)
@@ -44,11 +44,10 @@ def score_photons(
         expected = rates[0] * amount + rates[1] * np.sqrt(amount)
         own, count, share = histories(key, z + origin[0], y + origin[1], x + origin[2], expected)
         for number in range(count):
-            state, pz, py, px = draw(stream(own, number))
+            pz, py, px, polar, azimuth, line = start(own, number)
             if len(centroids):
                 pz, py, px = centroids[0, z, y, x], centroids[1, z, y, x], centroids[2, z, y, x]
-            pz, py, px = pz * hz, py * hy, px * hx
-            state, line, polar, azimuth = draw(state)
+            state, pz, py, px = stream(own, number), pz * hz, py * hy, px * hx
             u, v, w = turned(0.0, 0.0, 1.0, 2 * polar - 1, azimuth)
             row = int((number + line) / count * len(table))
             kev, weight = table[row, 0], table[row, 1] * amount * share

@@ -18,6 +18,8 @@ _HANDOVER = np.array([1.5, 4.5])
 _ENDLESS_CM = 1e6
 _SHARPENING = 1 / 8
 """A cell's mean and linear interpolation blur by a variance of a quarter of a cell squared, which this undoes."""
+_WEIGHTS = np.array([3 + 5 * _SHARPENING, 1 - _SHARPENING, -3 * _SHARPENING, -_SHARPENING], np.float32) / 4
+"""In a fine cell, those of its own coarse cell, the nearer neighbour, the other one, and the next beyond the nearer."""
 
 
 @dataclass(frozen=True)
@@ -67,29 +69,24 @@ def coarsened(activity: Array, centroids: Array, tissue: Array, factors: Array) 
 def refined(coarse: Array, factors: Array) -> Array:
     """Values (material, z, y, x) on the finer scale. The outermost two cells are right only at the image's faces."""
     for axis in np.flatnonzero(factors > 1)[::-1] + 1:  # the last axis is the slowest, so it goes while it is small
-        shape = coarse.shape
-        lanes = np.ascontiguousarray(coarse).reshape(int(np.prod(shape[:axis])), shape[axis], -1)
-        coarse = _halved(lanes).reshape(*shape[:axis], -1, *shape[axis + 1 :])
+        padded = np.pad(coarse, [(2 * (each == axis),) * 2 for each in range(4)], "edge")
+        lanes = padded.reshape(int(np.prod(coarse.shape[:axis])), -1)
+        fine = _halved(lanes, int(np.prod(coarse.shape[axis + 1 :])))
+        coarse = fine.reshape(*coarse.shape[:axis], -1, *coarse.shape[axis + 1 :])
     return coarse
 
 
 @compiled
-def _halved(lanes: Array) -> Array:
-    """Twice as many cells along the middle axis."""
-    count = lanes.shape[1]
-    fine = np.empty((lanes.shape[0], 2 * count, lanes.shape[2]), np.float32)
-    a = _SHARPENING
-    for lane, index in np.ndindex(fine.shape[:2]):
-        own, side = index // 2, 2 * (index % 2) - 1
-        behind, near, far = (
-            min(max(own - side, 0), count - 1),
-            min(max(own + side, 0), count - 1),
-            min(max(own + 2 * side, 0), count - 1),
-        )
-        for i in range(lanes.shape[2]):
-            fine[lane, index, i] = (
-                (3 + 5 * a) * lanes[lane, own, i]
-                + (1 - a) * lanes[lane, near, i]
-                - a * (3 * lanes[lane, behind, i] + lanes[lane, far, i])
-            ) / 4
+def _halved(lanes: Array, stride: int) -> Array:
+    """Two cells for each of a lane's, but for its outer two at each end. Neighbours lie `stride` values apart."""
+    count = lanes.shape[1] // stride - 4
+    fine = np.empty((len(lanes), count, 2, stride), np.float32)
+    own, near, behind, far = _WEIGHTS
+    for lane in range(len(lanes)):
+        cells = lanes[lane].reshape(-1, stride)
+        for n in range(count):
+            for i in range(stride):
+                a, b, c, d, e = cells[n, i], cells[n + 1, i], cells[n + 2, i], cells[n + 3, i], cells[n + 4, i]
+                fine[lane, n, 0, i] = own * c + near * b + behind * d + far * a
+                fine[lane, n, 1, i] = own * c + near * d + behind * b + far * e
     return fine

@@ -12,6 +12,7 @@ from tracermap.compiling import compiled
 
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 _BITS = 21
+_STRIDES = np.sqrt([2.0, 3, 5, 7, 11]) % 1
 _AZIMUTHS = 1024
 _ANGLES = (np.arange(_AZIMUTHS) + 0.5) * 2 * np.pi / _AZIMUTHS
 _COSINES, _SINES = np.cos(_ANGLES), np.sin(_ANGLES)
@@ -45,6 +46,20 @@ def histories(key: Any, z: int, y: int, x: int, expected: float) -> tuple[Any, i
     own = stream(key, (z << 32) + (y << 16) + x)
     count = int(expected + np.int64(own >> np.uint64(11)) * 2.0**-53)
     return own, count, 1 / (count if expected >= 1 else expected)
+
+
+@compiled
+def start(own: Any, number: int) -> tuple[float, float, float, float, float, float]:
+    """Where in its voxel a history begins, and its direction: five numbers between 0 and 1.
+
+    A voxel's histories take successive points of a Kronecker sequence, which leave fewer gaps than random ones. The
+    sequence is shifted at random for each voxel and batch, so there is no bias. A sixth number is the same for all.
+    """
+    state, z, y, x = draw(stream(own, -1))
+    _, polar, azimuth, shared = draw(state)
+    z, y, x = z + number * _STRIDES[2], y + number * _STRIDES[3], x + number * _STRIDES[4]
+    polar, azimuth = polar + number * _STRIDES[0], azimuth + number * _STRIDES[1]
+    return z - int(z), y - int(y), x - int(x), polar - int(polar), azimuth - int(azimuth), shared
 
 
 @compiled
