@@ -54,7 +54,7 @@ def _self_dose(nuclide: str, inside: Array, grams: float, around: float, rbe: fl
         InMemory(values[None].astype(np.float32)) for values in (inside, np.where(inside, SOFT_TISSUE, around))
     )
     transport, sums = Transport(tia, density, (mm, mm, mm), Source.of(emitted, mm), engine), np.zeros(2)
-    for first, _, values in transport.batches(1, Effort(1, 1), (0,)):
+    for first, _, values in transport.batches(1, Effort(1, 1, 1), (0,)):
         sums += values[:, inside[first : first + values.shape[1]]].sum(axis=1, dtype=float)
     absorbed, photons = (sums / inside.sum() / ml).tolist()
     return SValue(absorbed + GRAY_PER_KEV * (rbe - 1) * emitted.alpha_kev / grams, photons, absorbed)

@@ -66,7 +66,7 @@ def from_maps(
         sentences += ("Activity outside the mask that tia was given adds no dose.",)
     known = _known_voxels(maps, mask, engine)
     counted = computed(engine, lambda is_known, mass: (is_known > 0) & (mass >= DENSEST_AIR), known, densities[0])
-    regions = regions or [Region.of("mask", 1, _with_values(maps[0].tia) if mask is None else mask)]
+    regions = regions or [Region.of("mask", 1, _tissue_with_values(maps[0].tia, densities[0]) if mask is None else mask)]
     fitted = [_has_row(region, image, cycles[0]) for region in regions]
     _warn_of_lost_corrections(regions, fitted, cycles, record)
     targets = Targets(regions, counted, image.regions, fitted, engine)
@@ -206,5 +206,5 @@ def _known_voxels(maps: list[Maps], mask: Array | None, engine: Engine) -> Voxel
     return known
 
 
-def _with_values(voxels: Voxels) -> Array:
-    return np.concatenate([np.isfinite(values) for *_, values in voxels.pieces()])
+def _tissue_with_values(tia: Voxels, density: Voxels) -> Array:
+    return np.concatenate([np.isfinite(values) & (mass >= DENSEST_AIR) for values, mass in slabs_of(tia, density)])

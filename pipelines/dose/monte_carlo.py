@@ -8,17 +8,22 @@ import numpy as np
 from tracermap.imaging.grid import Array
 from tracermap.imaging.regions import Region
 from tracermap.imaging.voxels import Voxels
-from tracermap.pipelines.dose.slabs import greatest, slabs_of
+from tracermap.pipelines.dose.slabs import greatest, slabs_of, total
 from tracermap.pipelines.dose.transport import Effort, Transport
 from tracermap.pipelines.engine.scheduler import Engine
 
 DEFAULT_NOISE = 0.02
 _BATCHES, _PILOT_BATCHES = 8, 2
-_BANDS = ((0.1, np.inf, 1.0), (0.01, 0.1, 2.5))
-"""Shares of the greatest dose, and how many times the wanted noise is allowed between them."""
+_HOT, _WARM = 0.1, 0.01
+"""Shares of the greatest dose."""
+_IRRADIATED = 0.1
+"""Of the hot voxels' mean dose from photons. Voxels with as much surround them, as do the warm ones."""
+_ALLOWED = np.array([[1.0], [2.5]])
+"""Times the wanted noise, in the hot voxels and in those around them."""
 _PERCENTILE, _HEADROOM = 0.95, 0.8
 """Electrons and photons each keep this percentile of their voxels within this share of the noise allowed, as the
 short run tells it. Its two batches overstate the percentile by about a third."""
+_MOST_UNREACHED = 3
 _MOST_EFFORT, _MOST_STRICTNESS = 12, 100
 """The greatest effort at the default noise, and how many times that a lower noise may take."""
 _NOISE_BINS = np.concatenate([[0], np.geomspace(1e-4, 10, 300), [np.inf]])
@@ -35,14 +40,18 @@ class Sampled:
     """The standard deviation of each region's summed dose."""
 
     def noise(self) -> Array:
-        """For each band of dose, the `_PERCENTILE` of the relative noise: of all, of electrons and of photons."""
-        top, counts = greatest(self.dose), np.zeros((len(_BANDS), 3, len(_NOISE_BINS) - 1))
-        for dose, variance, of_photons in slabs_of(self.dose, self.variance, self.photon_variance):
-            for band, (low, high, _) in zip(counts, _BANDS, strict=True):
-                chosen = (dose > low * top) & (dose <= high * top)
-                both, photons = variance[chosen], of_photons[chosen]
-                for row, part in zip(band, (both, np.maximum(both - photons, 0), photons), strict=True):
+        """In the hot voxels and around them, the `_PERCENTILE` of the relative noise: of all, electrons and photons."""
+        top, counts = greatest(self.dose), np.zeros((2, 3, len(_NOISE_BINS) - 1))
+        in_hot = total(lambda dose, photons: photons[dose > _HOT * top], self.dose, self.photons)
+        irradiated = _IRRADIATED * in_hot / (total(lambda dose: dose > _HOT * top, self.dose) or 1)
+        for dose, photons, *variances in slabs_of(self.dose, self.photons, self.variance, self.photon_variance):
+            hot = dose > _HOT * top
+            for band, chosen in zip(counts, (hot, ~hot & ((dose > _WARM * top) | (photons > irradiated))), strict=True):
+                both, of_photons = (each[chosen] for each in variances)
+                for row, part in zip(band, (both, np.maximum(both - of_photons, 0), of_photons), strict=True):
                     row += np.histogram(np.sqrt(part) / dose[chosen], _NOISE_BINS)[0]
+        # The many voxels that no electron reaches would otherwise hide the few that they do.
+        counts[:, 1, 0] = np.minimum(counts[:, 1, 0], _MOST_UNREACHED * counts[:, 1, 1:].sum(axis=-1))
         cumulative = np.cumsum(counts, axis=-1)
         return np.asarray(_NOISE_BINS[np.argmax(cumulative >= _PERCENTILE * cumulative[..., -1:], axis=-1)])
 
@@ -52,11 +61,11 @@ def to_noise(
 ) -> tuple[Sampled, float]:
     """A short run shows how many histories are needed. Also gives the noise of the hot voxels."""
     least, strictness = transport.least_effort, min(max(DEFAULT_NOISE / wanted, 1) ** 2, _MOST_STRICTNESS)
-    noise = _sample(transport, Effort(least, least), _PILOT_BATCHES, (*seed, 0), [], engine).noise()
-    allowed = _HEADROOM * wanted * np.array([band[2] for band in _BANDS])
-    needed = least * _PILOT_BATCHES / _BATCHES * ((noise[:, 1:] / allowed[:, None]) ** 2).max(axis=0)
-    electrons, photons = np.clip(needed, least, max(_MOST_EFFORT * strictness, least)).tolist()
-    sampled = _sample(transport, Effort(electrons, photons, strictness), _BATCHES, (*seed, 1), regions, engine)
+    noise = _sample(transport, Effort(least, least, 1), _PILOT_BATCHES, (*seed, 0), [], engine).noise()
+    more = _PILOT_BATCHES / _BATCHES * ((noise[:, 1:] / (_HEADROOM * wanted * _ALLOWED)) ** 2).max(axis=0)
+    piloted = np.array([least, least, 1])
+    effort = Effort(*np.maximum(np.minimum(piloted * more[[0, 1, 1]], _MOST_EFFORT * strictness), piloted).tolist())
+    sampled = _sample(transport, effort, _BATCHES, (*seed, 1), regions, engine)
     return sampled, float(sampled.noise()[0, 0])
 
 
@@ -82,7 +91,7 @@ def _sample(
 
 def roughly(transport: Transport, seed: tuple[int, ...], engine: Engine) -> Voxels:
     """One batch, which is enough for regions' means and for spreading an uncertainty."""
-    store, effort = engine.store((1, *transport.shape)), 2 * transport.least_effort
-    for first, _, values in transport.batches(1, Effort(effort, effort), seed):
+    store, effort = engine.store((1, *transport.shape)), transport.least_effort
+    for first, _, values in transport.batches(1, Effort(effort, effort, 1), seed):
         store.write(0, first, values[0])
     return store

@@ -1,6 +1,5 @@
 """Monte Carlo transport of a whole image, as independent batches on the engine."""
 
-import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -23,7 +22,7 @@ from tracermap.pipelines.engine.scheduler import Engine
 
 _HISTORIES = 125_000
 """Electrons, and photons on each scale, in a batch of unit effort."""
-_MOST_VOXELS_PER_HISTORY, _MOST_PHOTONS_PER_CELL = 8, 1.2
+_MOST_VOXELS_PER_HISTORY = 8
 _THIN_LUNG, _DENSE_LUNG, _WIDEST_MARGIN = 0.15, 0.35, 32
 """Electrons are followed as far as they go in thin lung or, if that is more voxels than this, in dense lung."""
 _NO_CENTROIDS = np.zeros((0, 0, 0, 0), np.float32)
@@ -35,11 +34,8 @@ class Effort:
 
     electrons: float
     photons: float
-    strictness: float = 1.0
-    """Multiplies what the coarser scales may spend. Their wide cells need far fewer photons than the voxels do."""
-
-    def on_cells(self, count: float) -> float:
-        return min(self.photons, self.strictness * max(_MOST_PHOTONS_PER_CELL * count / _HISTORIES, 1))
+    coarse_photons: float
+    """On each of the coarser scales."""
 
 
 class Transport:
@@ -71,7 +67,7 @@ class Transport:
         self, level: int, coarser: Voxels | None, count: int, effort: Effort, seed: tuple[int, ...]
     ) -> Iterator[tuple[int, int, Array]]:
         scale, source = self._scales[level], self._source
-        photons = effort.on_cells(math.prod(scale.shape)) if level else effort.photons
+        photons = effort.coarse_photons if level else effort.photons
         reach = 0.0 if level else _electron_reach(source, scale)
 
         def task(tile: Tile, batch: int) -> _Batch:

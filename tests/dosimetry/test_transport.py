@@ -90,7 +90,8 @@ def test_unscattered_photons_fall_off_by_attenuation_and_the_inverse_square():
 
 
 @pytest.mark.parametrize(("nuclide", "kev"), [("I-131", 574.6), ("Lu-177", 183.0), ("Ho-166", 726.4), ("F-18", 1230.2)])
-def test_a_large_medium_is_in_equilibrium(nuclide, kev):
+def test_a_large_medium_is_in_equilibrium(nuclide, kev, monkeypatch):
+    monkeypatch.setattr(transport, "_HISTORIES", 60_000)
     assert gray(np.ones((16, 16, 16)), nuclide, 150)[5:11, 5:11, 5:11].mean() == pytest.approx(
         kev * GRAY_PER_KEV / 1.04, rel=0.015
     )
@@ -120,6 +121,15 @@ def test_the_result_does_not_depend_on_workers_or_memory(monkeypatch):
     tiled = dose_of(tia, "Re-188", 6, hounsfield, workers=2, memory="400MB")
     for name in ("dose", "dose_sd"):
         np.testing.assert_array_equal(whole.maps[name].get_fdata(), tiled.maps[name].get_fdata())
+
+
+def test_the_noise_is_met_in_cold_tissue_around_a_large_source(monkeypatch):
+    monkeypatch.setattr(monte_carlo, "_MOST_EFFORT", 12)
+    radius = np.linalg.norm(np.indices((48, 48, 48)) - 23.5, axis=0)
+    tia = (radius < 12) + 30.0 * (radius < 2)
+    one, other = (gray(tia, "I-131", 5, seed=seed) for seed in (1, 2))
+    hot, around = one > 0.1 * one.max(), (radius > 13) & (radius < 20)
+    assert np.std(other[hot] / one[hot]) < 0.02 * np.sqrt(2) and np.std(other[around] / one[around]) < 0.05 * np.sqrt(2)
 
 
 def test_the_deviation_is_the_scatter_between_seeds():

@@ -11,7 +11,8 @@ import numpy as np
 from tracermap.compiling import compiled
 from tracermap.kinetics.core.curves import Array
 
-_COARSE_CM = 0.7
+_COARSE_CM = 1.1
+"""The coarsest cells are this wide, or up to twice as wide. Beyond that, bone's shielding of itself is lost."""
 _MOST_CELLS, _SHORTEST_SIDE = 2**20, 16
 _HANDOVER = np.array([1.5, 4.5])
 """The lengths of track, in its own cells, over which a scale takes over from the finer one."""
