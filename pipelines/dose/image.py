@@ -66,7 +66,9 @@ def from_maps(
         sentences += ("Activity outside the mask that tia was given adds no dose.",)
     known = _known_voxels(maps, mask, engine)
     counted = computed(engine, lambda is_known, mass: (is_known > 0) & (mass >= DENSEST_AIR), known, densities[0])
-    regions = regions or [Region.of("mask", 1, _tissue_with_values(maps[0].tia, densities[0]) if mask is None else mask)]
+    regions = regions or [
+        Region.of("mask", 1, _tissue_with_values(maps[0].tia, densities[0]) if mask is None else mask)
+    ]
     fitted = [_has_row(region, image, cycles[0]) for region in regions]
     _warn_of_lost_corrections(regions, fitted, cycles, record)
     targets = Targets(regions, counted, image.regions, fitted, engine)

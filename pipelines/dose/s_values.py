@@ -1,11 +1,14 @@
 """A user's table of S values. `docs/dose.md` describes its two layouts."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 
+from tracermap.dosimetry.dose.density import SOFT_TISSUE
+from tracermap.dosimetry.dose.local import local_gray
 from tracermap.imaging.errors import InputError
 from tracermap.imaging.tables.sheet import Column, Sheet, read_sheet
+from tracermap.imaging.units import factor_to
 from tracermap.pipelines.dose.kernel_file import to_gray_per_mbq_h
 from tracermap.pipelines.dose.limits import plain_name
 from tracermap.pipelines.options.groups import Source
@@ -14,6 +17,8 @@ from tracermap.pipelines.results.record import Record
 _TARGET, _SOURCE = (tuple(word + end for end in ("", "s", "_region", "_organ")) for word in ("target", "source"))
 _CORNER = "target_source"
 _VALUE = ("s", "s_value", "s_values", "svalue", "s_factor", "value")
+_HEAVIEST_G, _MOST_APART = 3e5, 50
+"""A patient's organ may weigh many times a phantom's, but a wrong unit is out by a thousand or more."""
 
 
 def read_s_values(source: Source, given_units: str | None, record: Record) -> dict[str, dict[str, float]]:
@@ -35,13 +40,33 @@ def read_s_values(source: Source, given_units: str | None, record: Record) -> di
     return table
 
 
+def _is_about_the_row(column: Column) -> bool:
+    """Remarks, or the organs' masses."""
+    return column.is_text or column.key in ("mass", "target_mass") or bool(factor_to(column.units, "g"))
+
+
+def check_self_doses(s_values: Mapping[str, Mapping[str, float]], masses: Mapping[str, float], nuclide: str) -> None:
+    """An organ's S value to itself implies its mass, which shows a wrong unit."""
+    grams = {plain_name(name): value for name, value in masses.items()}
+    for target, own in s_values.items():
+        if own.get(key := plain_name(target)):
+            implied, given = local_gray(nuclide) * SOFT_TISSUE / own[key], grams.get(key)
+            if implied > _HEAVIEST_G or (given and not 1 / _MOST_APART < implied / given < _MOST_APART):
+                raise InputError(
+                    "--s-values",
+                    f"the value from {target} to itself is that of about {implied:.3g} g with {nuclide}. Check the "
+                    "table's nuclide and units.",
+                )
+
+
 def _entries(sheet: Sheet, given_units: str | None) -> Iterator[tuple[int, str, str, float]]:
     """The row, the target, the source and the value."""
     targets, sources, unit_cells = sheet.find(*_TARGET, _CORNER), sheet.find(*_SOURCE), sheet.find("unit", "units")
     others = [
-        each for each in sheet.columns if each.name and not any(each is c for c in (targets, sources, unit_cells))
+        each
+        for each in sheet.columns
+        if each.name and each not in (targets, sources, unit_cells) and not _is_about_the_row(each)
     ]
-
     units = unit_cells.filled_down if unit_cells else [""] * len(sheet.lines)
 
     def grays(column: Column, corner: Column) -> Iterator[tuple[int, float]]:
@@ -56,10 +81,10 @@ def _entries(sheet: Sheet, given_units: str | None) -> Iterator[tuple[int, str, 
             raise InputError(sheet.source, "it is not clear which column has the S values. Name it 'S [mGy/(MBq*s)]'.")
         to, of = targets.filled_down, sources.filled_down
         yield from ((index, to[index], of[index], value) for index, value in grays(values, targets))
-    elif names := targets or sources:
+    elif (names := targets or sources) and not sheet.find(*_VALUE):
         for column in others:
             for index, value in grays(column, names):
                 pair = names.cells[index], column.name
                 yield index, pair[not targets], pair[bool(targets)], value
     else:
-        raise InputError(sheet.source, "it has no target or source column. Add one, as docs/dose.md shows.")
+        raise InputError(sheet.source, "it lacks a target or a source column. Add it, as docs/dose.md shows.")

@@ -18,7 +18,7 @@ from tracermap.pipelines.dose.cycles import Cycle, in_all
 from tracermap.pipelines.dose.effect import Effect
 from tracermap.pipelines.dose.limits import REMAINDER, WHOLE_BODY, by_region, plain_name
 from tracermap.pipelines.dose.options import DoseOptions, TableOptions
-from tracermap.pipelines.dose.s_values import read_s_values
+from tracermap.pipelines.dose.s_values import check_self_doses, read_s_values
 from tracermap.pipelines.dose.table_curves import BLOOD, ORGAN, Curve, curves_of
 from tracermap.pipelines.engine.scheduler import Engine
 from tracermap.pipelines.results.dose import DoseResult
@@ -45,6 +45,7 @@ def from_tables(
     if given.s_values is not None and " and " in nuclide:
         raise InputError("--s-values", "it is for one nuclide, and the cycles have several. Run them one by one.")
     s_values = {} if given.s_values is None else read_s_values(given.s_values, given.s_units, record)
+    check_self_doses(s_values, masses, cycles[0].nuclide)
     if s_values and rbe != 1:
         record.warn("--rbe does not weight the table of S values, which is used as it is.")
 

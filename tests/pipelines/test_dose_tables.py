@@ -72,15 +72,34 @@ LONG = "Source;Target;S [mGy/(MBq*h)]\nliver;liver;0,05\nLiver;kidneys;0,002\n"
 LONG += "rest of body;kidneys;0,001\nliver;marrow;0,0005"
 WIDE = "target [Gy/(MBq*h)],liver,remainder\nliver,5e-5,\nkidneys,2e-6,1e-6\nmarrow,5e-7,"
 TURNED = "source [uGy/(MBq*h)],liver,kidney,marrow\nliver,50,2,0.5\nremainder,,1,"
+ANNOTATED = "Target,Mass (g),Liver [uGy/(MBq*h)],Remainder [uGy/(MBq*h)],Remarks\nLiver,1800,50,,checked\n"
+ANNOTATED += "Kidneys,310,2,1,both\nmarrow,1170,0.5,,red"
 
 
-@pytest.mark.parametrize("text", [LONG, WIDE, TURNED])
+@pytest.mark.parametrize("text", [LONG, WIDE, TURNED, ANNOTATED])
 def test_cross_dose_in_any_layout(text, tmp_path):
     (tmp_path / "s.csv").write_text(text)
     tia = fitted({"whole body [MBq]": 3700, "liver [MBq]": 500, "kidney [MBq]": 100}, "Lu-177")
     found = rows(tia, s_values=tmp_path / "s.csv", mass="Kidneys=276g", weight="70kg")
     expected = {"liver": 500 * 5e-5, "marrow": 500 * 5e-7, "kidney": 100 * 8.81e-14 * 3.6e9 + 500 * 2e-6 + 3200 * 1e-6}
     assert {name: found[name]["mean_dose_gy"] / MEAN_LIFE for name in expected} == pytest.approx(expected, rel=0.015)
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        (WIDE.replace("Gy/", "mGy/"), "about 1.71e\\+06 g"),
+        ("target [Gy/(MBq*s)],kidney\nkidney,3e-4", "about 0.079 g"),
+        ("target,S [mGy/(MBq*h)]\nliver,0.05", "lacks a target or a source"),
+        ("target,liver\nliver,0.05", "--s-units"),
+    ],
+)
+def test_s_values_that_cannot_be_right_are_refused(text, cause, tmp_path):
+    (tmp_path / "s.csv").write_text(text)
+    with pytest.raises(tracermap.InputError, match=cause):
+        rows(
+            fitted({"liver [MBq]": 500, "kidney [MBq]": 100}, "Lu-177"), s_values=tmp_path / "s.csv", mass="kidney=276g"
+        )
 
 
 def test_cycles_add_with_their_beds():
