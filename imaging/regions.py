@@ -1,7 +1,9 @@
 """Named sets of voxels on an image's grid. Regions may overlap."""
 
+import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from fnmatch import fnmatchcase
 
 import numpy as np
 
@@ -115,16 +117,64 @@ def union(regions: Sequence[Region], shape: tuple[int, ...]) -> Array:
     return mask
 
 
-def choose(regions: Sequence[Region], wanted: str, source: object) -> list[Region]:
-    """By name, in any letter case, or by label. Several are separated by commas."""
-    chosen = []
-    whole = any(region.name.lower() == wanted.lower() for region in regions)
-    for word in [wanted] if whole else [word.strip() for word in wanted.split(",")]:
-        matches = [r for r in regions if r.name == word] or [
-            r for r in regions if word.lower() in (r.name.lower(), str(r.label))
-        ]
-        if not matches:
-            names = ", ".join(region.name for region in regions[:40]) + ", …" * (len(regions) > 40)
-            raise InputError(source, f"it has no region {word!r}. Choose from: {names}.")
-        chosen += matches
-    return chosen
+def joined(regions: Sequence[Region], name: str) -> Region:
+    """All their voxels as one region, with the first one's label."""
+    filled = [region for region in regions if region.inside.size]
+    if len(filled) < 2:
+        return replace([*filled, *regions][0], name=name, label=regions[0].label)
+    box = enclosing_box(region.box for region in filled)
+    inside = np.zeros([span.stop - span.start for span in box], bool)
+    for region in filled:
+        inside[relative(region.box, box)] |= region.inside
+    return Region(name, regions[0].label, box, inside)
+
+
+def choose(regions: Sequence[Region], wanted: str, source: object, listed: Sequence[str] = ()) -> list[Region]:
+    """Every region that a choice names, once. `listed` are the names to offer, if not those of all the regions."""
+    chosen = (region for _, members in _choices(regions, wanted, source, listed) for region in members)
+    return list({id(region): region for region in chosen}.values())
+
+
+def compose(regions: Sequence[Region], wanted: str | None, source: object) -> list[Region]:
+    """The chosen regions, or all. A composite's members become one region, and so do those that share a name."""
+    named: dict[str, list[Region]] = {}
+    for name, members in _choices(regions, wanted, source) if wanted else [("", list(regions))]:
+        for region in members:
+            named.setdefault(name or region.name, []).append(region)
+    return [joined(members, name) for name, members in named.items()]
+
+
+def _choices(
+    regions: Sequence[Region], wanted: str, source: object, listed: Sequence[str] = ()
+) -> list[tuple[str, list[Region]]]:
+    """From `liver,frontal=1003+1028`: each choice's regions, with the name that makes them one, if it has one."""
+
+    def members(text: str) -> list[Region]:
+        # Names may hold any sign, as FreeSurfer's ctx_lh_G+S_subcentral does, so the longest that fits is taken.
+        words = text.split("+")
+        for count in range(len(words), 0, -1):
+            if found := _matching(regions, "+".join(words[:count]).strip()):
+                return found + (members("+".join(words[count:])) if words[count:] else [])
+        names = list(dict.fromkeys(listed or [region.name for region in regions]))
+        offered = ", ".join(names[:40]) + ", …" * (len(names) > 40)
+        raise InputError(source, f"it has no region {words[0].strip()!r}. Choose from: {offered}.")
+
+    def choice(text: str) -> tuple[str, list[Region]]:
+        if found := _matching(regions, text):
+            return "", found
+        name, _, terms = text.rpartition("=")
+        return name.strip() or text, members(terms)
+
+    is_one_name = any(region.name.lower() == wanted.lower() for region in regions)
+    return [choice(text) for text in ([wanted] if is_one_name else map(str.strip, wanted.split(",")))]
+
+
+def _matching(regions: Sequence[Region], word: str) -> list[Region]:
+    """By name, in any letter case; by label; by a range of labels; or by a name in which * stands for any text."""
+    found = [region for region in regions if region.name == word]
+    found = found or [region for region in regions if word.lower() in (region.name.lower(), str(region.label))]
+    if not found and (span := re.fullmatch(r"(\d{1,9})-(\d{1,9})", word)):
+        return [region for region in regions if int(span[1]) <= region.label <= int(span[2])]
+    if not found and "*" in word:
+        return [region for region in regions if fnmatchcase(region.name.lower(), word.lower())]
+    return found

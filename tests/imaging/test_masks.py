@@ -93,3 +93,78 @@ def test_a_mask_that_misses_the_image_is_refused(tmp_path):
     elsewhere = nibabel.Nifti1Image(LIVER.T.astype("u1"), AFFINE + np.outer([500, 0, 0, 0], [0, 0, 0, 1]))
     with pytest.raises(InputError, match="outside the image"):
         tracermap.tacs(exports.nifti(tmp_path / "pet.nii"), regions=elsewhere)
+
+
+BRAIN = np.resize([0, 2, 41, 10, 49, 8, 47, 1003, 1028], SHAPE).astype("i4")
+COLOURS = """# No. Label Name:  R G B A
+0   Unknown 0 0 0 0
+1   Left-Cerebral-Exterior  70 130 180 0
+2   Left-Cerebral-White-Matter  245 245 245 0
+8   Left-Cerebellum-Cortex  230 148 34 0
+47  Right-Cerebellum-Cortex 230 148 34 0
+1003 ctx_lh_G+S_frontal 100 25 0 0
+"""
+
+
+def saved(path, values, image=nibabel.Nifti1Image):
+    path.parent.mkdir(exist_ok=True)
+    nibabel.save(image(values.T, AFFINE), path)
+    return path
+
+
+@pytest.mark.parametrize("place", ["mri/FreeSurferColorLUT.txt", "mri/aparc+aseg.ctab", "FreeSurferColorLUT.txt"])
+def test_freesurfer_labels_are_named_by_its_colour_table(place, tmp_path, monkeypatch):
+    monkeypatch.setenv("FREESURFER_HOME", str(tmp_path))
+    path = saved(tmp_path / "mri/aparc+aseg.mgz", BRAIN, nibabel.MGHImage)
+    (tmp_path / place).write_text(COLOURS)
+    regions = found(path)
+    assert np.array_equal(regions["Right-Cerebellum-Cortex"], BRAIN == 47) and "1028" in regions
+
+
+def test_labels_that_are_not_freesurfers_keep_their_numbers(tmp_path, monkeypatch):
+    monkeypatch.setenv("FREESURFER_HOME", str(tmp_path))
+    (tmp_path / "FreeSurferColorLUT.txt").write_text(COLOURS)
+    atlas = np.resize(np.arange(60), SHAPE).astype("u1")
+    assert all(map(str.isdecimal, found(saved(tmp_path / "own/atlas.nii", atlas))))
+    assert list(found(saved(tmp_path / "own/drawn.mgz", LIVER.astype("u1"), nibabel.MGHImage))) == ["1"]
+    assert "Left-Cerebellum-Cortex" in found(saved(tmp_path / "own/converted.nii", BRAIN))
+
+
+def test_composites_by_label_name_range_and_pattern(tmp_path):
+    path = saved(tmp_path / "aparc+aseg.mgz", BRAIN, nibabel.MGHImage)
+    (tmp_path / "FreeSurferColorLUT.txt").write_text(COLOURS)
+    regions = found(f"{path}:frontal=1003+1028, cerebellum = *cerebellum*,ctx_lh_G+S_frontal+2,deep=9-41,8")
+    members = {"frontal": [1003, 1028], "cerebellum": [8, 47], "ctx_lh_G+S_frontal+2": [1003, 2], "deep": [10, 41]}
+    assert list(regions) == [*members, "Left-Cerebellum-Cortex"]
+    assert all(np.array_equal(regions[name], np.isin(BRAIN, labels)) for name, labels in members.items())
+    with pytest.raises(InputError, match="no region '1029'"):
+        found(f"{path}:frontal=1003+1029")
+
+
+def test_labels_that_share_a_name_are_one_region(tmp_path):
+    path = saved(tmp_path / "labels.nii", BRAIN)
+    (tmp_path / "labels.tsv").write_text("index\tname\n10\tthalamus\n49\tthalamus\n")
+    assert np.array_equal(found(path)["thalamus"], np.isin(BRAIN, [10, 49]))
+    assert np.array_equal(found(f"{path}:49")["thalamus"], BRAIN == 49)
+    by_label = read_mask(path, Grid(SHAPE, AFFINE)).find("10", "--regions")
+    assert np.array_equal(union(by_label, SHAPE), BRAIN == 10)
+
+
+def test_totalsegmentators_header_names_its_labels(tmp_path):
+    image = nibabel.Nifti1Image((5 * LIVER).T.astype("u1"), AFFINE)
+    table = '<LabelTable><Label Key="5" Red="1.0"><![CDATA[liver]]></Label>\n</LabelTable>'
+    xml = f'<?xml version="1.0" encoding="UTF-8"?> <CaretExtension>{table}</CaretExtension>\n   '
+    image.header.extensions.append(nibabel.nifti1.Nifti1Extension(0, xml.encode()))
+    nibabel.save(image, tmp_path / "total.nii.gz")
+    assert np.array_equal(found(tmp_path / "total.nii.gz")["liver"], LIVER)
+
+
+def test_a_folder_of_masks_without_its_empty_ones(tmp_path):
+    for name, mask in {"liver": LIVER, "liver_lesion": LESION, "brain": LIVER & ~LIVER}.items():
+        saved(tmp_path / f"{name}.nii.gz", mask.astype("u1"))
+    regions = found(tmp_path)
+    assert list(regions) == ["liver", "liver_lesion"] and np.array_equal(regions["liver_lesion"], LESION)
+    assert np.array_equal(found(f"{tmp_path}:all=liver*")["all"], LIVER | LESION)
+    saved(tmp_path / "ct.nii.gz", BRAIN)
+    with pytest.raises(InputError, match=r"ct\.nii\.gz: it is not the mask of one region"):
+        found(tmp_path)
