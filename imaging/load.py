@@ -82,6 +82,14 @@ def load_ct(source: Any) -> Series:
     return parts[0]
 
 
+def load_anatomy(source: Any) -> Series:
+    parts, entries = _candidates(source, None, ("MR", "CT"))
+    if len(parts) > 1:
+        titles = "; ".join(entry.title for entry in entries)
+        raise InputError(source, f"it holds several MR or CT series: {titles}. Name the folder of one.")
+    return parts[0]
+
+
 def find(path: Path, sidecars: Sequence[Path] = ()) -> "tuple[list[Entry], list[Series]]":
     """The DICOM series under a path or, where there are none, its other images."""
     if path.exists() and kind_of(path) in VOLUMES:

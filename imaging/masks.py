@@ -14,7 +14,7 @@ import numpy as np
 from tracermap.imaging.errors import InputError
 from tracermap.imaging.formats import nrrd
 from tracermap.imaging.formats.volumes import in_memory, open_volume
-from tracermap.imaging.grid import NO_SPACE, Array, Grid
+from tracermap.imaging.grid import NO_SPACE, Grid
 from tracermap.imaging.label_maps import LabelMap
 from tracermap.imaging.label_names import label_names
 from tracermap.imaging.regions import MOST_REGIONS, Region, choose, compose

@@ -58,7 +58,10 @@ def note_series(record: Record, series: Series, role: str = "image", prefix: str
 
 
 def open_mask(record: Record, role: str, source: Source, grid: Grid) -> Mask:
-    mask = read_mask(source, grid)
+    return note_mask(record, role, read_mask(source, grid))
+
+
+def note_mask(record: Record, role: str, mask: Mask) -> Mask:
     if any(patient.differs_from(mask.patient) for patient in record.patients):
         record.warn(
             f"The file given for --{role} names another patient than the image. Check that it belongs to this scan."

@@ -5,7 +5,7 @@ weights of one over the fitted image it is the Poisson estimate, which shares ou
 that a hot lesion's total depends little on its outline or on the resolution.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -13,7 +13,7 @@ import numpy as np
 
 from tracermap.imaging.grid import Array
 from tracermap.imaging.least_squares import inverse
-from tracermap.imaging.partial_volume.patches import Patch
+from tracermap.imaging.partial_volume.patches import Patch, products
 
 
 @dataclass(frozen=True)
@@ -35,13 +35,28 @@ class Transfer:
 
         A voxel without a value must be 0 in the images and in the weights.
         """
+        weighted, covariance = self._weighted(weights)
+        sums = [np.einsum("tzyx,zyx->tzy", images[:, *each.box], each.values).sum((1, 2), float) for each in weighted]
+        return covariance @ sums, covariance
+
+    def solve_each(self, images: Iterable[Array], weights: Array, probes: Sequence[Patch]) -> tuple[Array, Array]:
+        """The concentrations (images, compartments), and each probe's sum of what they leave unexplained.
+
+        The images are taken one at a time, so that a dynamic study need not fit in memory.
+        """
+        weighted, covariance = self._weighted(weights)
+        whole = tuple(slice(0, n) for n in self.shape)
+        sums = np.array([products([*weighted, *probes], [Patch(whole, image)])[:, 0] for image in images])
+        concentrations = sums[:, : len(weighted)] @ covariance
+        return concentrations, sums[:, len(weighted) :] - concentrations @ products(self.spreads, probes)
+
+    def _weighted(self, weights: Array) -> tuple[list[Patch], Array]:
+        """The spreads times the weights, and the inverse of the normal matrix."""
         weighted = [Patch(each.box, each.values * weights[each.box]) for each in self.spreads]
         normal = np.zeros(self.overlapping.shape)
         for row, column in np.argwhere(np.triu(self.overlapping)):
             normal[row, column] = normal[column, row] = weighted[row].dot(self.spreads[column])
-        sums = [np.einsum("tzyx,zyx->tzy", images[:, *each.box], each.values).sum((1, 2), float) for each in weighted]
-        covariance = inverse(normal)
-        return covariance @ sums, covariance
+        return weighted, inverse(normal)
 
     def image(self, concentrations: Array) -> Array:
         """What the camera would see."""

@@ -43,7 +43,7 @@ def _fill(
                     dz, dy, dx, stretch = _field_at(field, _mapped(to_field, k, j, i))
                     z, y, x = z + dz, y + dy, x + dx
                 if -0.5 <= z < nz - 0.5 and -0.5 <= y < ny - 0.5 and -0.5 <= x < nx - 0.5:
-                    value = _cubic(values, z, y, x) if spline else _linear(values, z, y, x)
+                    value = _cubic(values, z, y, x) if spline else linear(values, z, y, x)
                     out[k, j, i] = value + stretch * max(value - background, 0.0)
                 else:
                     out[k, j, i] = outside
@@ -84,7 +84,7 @@ def _field_at(field: Array, place: tuple[float, float, float]) -> tuple[float, f
 
 
 @compiled
-def _linear(values: Array, z: float, y: float, x: float) -> float:
+def linear(values: Array, z: float, y: float, x: float) -> float:
     zs, wz = _two_taps(z, values.shape[0])
     ys, wy = _two_taps(y, values.shape[1])
     xs, wx = _two_taps(x, values.shape[2])

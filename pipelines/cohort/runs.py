@@ -33,6 +33,7 @@ _MEASURES = {
     "dv_fp": "VTfP",
     "mrglu": "MRglu",
 }
+_MEASURES |= {f"{name}_pvc": f"{label}_pvc" for name, label in _MEASURES.items()}
 _ENDINGS = {"regions.tsv": "kinpar.tsv", "input.tsv": "bloodproc.tsv", "status.nii.gz": "desc-status_dseg.nii.gz"}
 _BLOOD_COLUMNS = {
     "time": "From the scan's TimeZero to when this blood reached the tissue",

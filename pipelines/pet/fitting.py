@@ -88,6 +88,16 @@ def fit_study(
     return FittedStudy(curves, given, model, derived, [fit for fit, _ in fitted], [each for _, each in fitted])
 
 
+def fit_likewise(fitted: FittedStudy, curves: PetCurves) -> FittedStudy:
+    """Other curves of the same study, with the model as it was prepared."""
+    model, derived = fitted.model, fitted.derived
+    with attributed_to(curves.source):
+        fits = [_fit_if_possible(model, group.curves) for group in curves.groups]
+        volume = derived.reference and curves.reference and _reference_volume(model, curves.reference, Record("pet"))
+    derived = Derived(model, derived.input_sd, volume or derived.reference, derived.multiples)
+    return FittedStudy(curves, fitted.input, model, derived, [fit for fit, _ in fits], [each for _, each in fits])
+
+
 def _fit_if_possible(model: PetModel, curves: Curves[Frames]) -> tuple[Fit, Array]:
     """A column with too many empty cells does not stop the others."""
     try:

@@ -1,50 +1,23 @@
 """A PET study that comes as an image: its frames, its regions, and their curves."""
 
-import os
-from dataclasses import dataclass
 from itertools import pairwise
-from pathlib import Path
 
 import numpy as np
 
 from tracermap.imaging.errors import InputError
-from tracermap.imaging.grid import Array, Grid
-from tracermap.imaging.masks import split_choice
-from tracermap.imaging.regions import Region, choose, union
+from tracermap.imaging.grid import Array
+from tracermap.imaging.regions import Region
 from tracermap.imaging.series import SUV, Series
 from tracermap.imaging.voxels import Gathered, Voxels, scaled
 from tracermap.kinetics.core.curves import Curves
 from tracermap.kinetics.core.frames import Frames
 from tracermap.pipelines.engine.gaps import emptied, slice_totals
 from tracermap.pipelines.engine.image import MaskedImage, Segment, TimedImage, region_sums
-from tracermap.pipelines.engine.placement import Tissue
 from tracermap.pipelines.engine.sampling import draw_sample
 from tracermap.pipelines.engine.scheduler import Engine
-from tracermap.pipelines.options.groups import Masks, Source
 from tracermap.pipelines.pet.curves import CurveGroup, PetCurves, frames_of, frames_until
 from tracermap.pipelines.results.record import Record
-from tracermap.pipelines.sources import note_series, open_mask
-
-_MASK_ENDINGS = (".gz", ".nii", ".nrrd", ".dcm", ".mgz", ".mgh", ".hdr", ".img", ".tsv")
-"""They show that a --reference which does not exist was meant as a file."""
-
-
-@dataclass(frozen=True)
-class Outlines:
-    """What the user drew, on the image's grid."""
-
-    regions: list[Region]
-    mask_regions: list[Region]
-    reference: Region | None
-
-    def mask(self, grid: Grid) -> Array | None:
-        return union(self.mask_regions, grid.shape) if self.mask_regions else None
-
-    def require_on(self, image: MaskedImage[Frames]) -> None:
-        tissue = Tissue(image, shows_body=True)
-        tissue.require_under(self.regions, "--regions")
-        tissue.require_under(self.mask_regions, "--mask")
-        tissue.require_under([self.reference] if self.reference else [], "--reference", is_reference=True)
+from tracermap.pipelines.sources import note_series
 
 
 def stays_in_suv(series: Series) -> bool:
@@ -66,12 +39,6 @@ def timed_image(series: Series, limit: float | None, engine: Engine, record: Rec
     if len(segments) > 1:
         record.step(f"Each of {len(segments)} groups of slices was fitted with its own frame times.")
     return TimedImage(series.source, series.grid, voxels, segments)
-
-
-def read_outlines(masks: Masks, reference: Source, grid: Grid, record: Record) -> Outlines:
-    regions = [] if masks.regions is None else open_mask(record, "regions", masks.regions, grid).regions
-    mask = [] if masks.mask is None else open_mask(record, "mask", masks.mask, grid).regions
-    return Outlines(regions, mask, None if reference is None else _reference_region(reference, regions, grid, record))
 
 
 def image_curves(
@@ -111,23 +78,6 @@ def _without_empty_parts(voxels: Voxels, record: Record) -> tuple[Voxels, Array]
         record.warn(f"{np.count_nonzero(lost.any(axis=0))} slices are empty in some frames, so they have no values.")
     kept = np.flatnonzero(~dropped)
     return _only(scaled(voxels, np.where(lost.any(axis=0), np.nan, 1)), kept), kept
-
-
-def _reference_region(source: Source, regions: list[Region], grid: Grid, record: Record) -> Region:
-    if isinstance(source, str) and not os.path.exists(split_choice(source)[0]):
-        if not regions or Path(source).suffix.lower() in _MASK_ENDINGS:
-            raise InputError(source, "there is no such file. Give --reference a mask, or a name or label in --regions.")
-        chosen = choose(regions, record.without_patients(source), "--regions")
-    else:
-        chosen = open_mask(record, "reference", source, grid).regions
-        if len(chosen) > 1 and not split_choice(source)[1]:
-            raise InputError(
-                source, f"it holds {len(chosen)} regions. Choose the reference among them, as in FILE:{chosen[0].name}."
-            )
-    region = Region.of("reference", 0, union(chosen, grid.shape))
-    if not region.size:
-        raise InputError(source, "the reference region is empty or outside the image. Choose another.")
-    return region
 
 
 def _region_curves(image: TimedImage[Frames], regions: list[Region]) -> list[CurveGroup]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 
 from tracermap.imaging.regions import Region
 from tracermap.imaging.tables.headings import Hints
@@ -15,15 +16,19 @@ from tracermap.pipelines.engine.outline import within_body
 from tracermap.pipelines.engine.scheduler import Engine
 from tracermap.pipelines.options.groups import Source
 from tracermap.pipelines.options.job import Request, require
+from tracermap.pipelines.pet.anatomy import open_anatomy, register_anatomy
 from tracermap.pipelines.pet.arrival import check_arrival, field_curve
 from tracermap.pipelines.pet.attention import minor_regions, organ_shares
+from tracermap.pipelines.pet.corrected import corrected_results
 from tracermap.pipelines.pet.curves import PetCurves
 from tracermap.pipelines.pet.faulty_frames import image_without_faults
 from tracermap.pipelines.pet.fitting import FittedStudy, choose_input, fit_study, logan_plot
 from tracermap.pipelines.pet.goodness import fit_rows
-from tracermap.pipelines.pet.image import image_curves, read_outlines, stays_in_suv, timed_image
+from tracermap.pipelines.pet.image import image_curves, stays_in_suv, timed_image
 from tracermap.pipelines.pet.motion import correct_motion
 from tracermap.pipelines.pet.options import PetOptions
+from tracermap.pipelines.pet.outlines import read_outlines
+from tracermap.pipelines.pet.partial_volume import correct_curves
 from tracermap.pipelines.pet.recordings import MeasuredBlood, read_blood_files
 from tracermap.pipelines.pet.reference_table import is_reference_table, with_reference_table
 from tracermap.pipelines.pet.rows import map_columns, region_rows
@@ -75,7 +80,7 @@ def _from_table(
 ) -> PetResult:
     masks, reading = options.masks, options.reading
     refuse_for_table(mask=masks.mask, regions=masks.regions, calibration=reading.calibration, series=reading.series)
-    refuse_for_table(orientation=reading.orientation)
+    refuse_for_table(orientation=reading.orientation, anat=options.anatomy.anat)
     check_source_options(options, kind, None, record)
     delivery = delivery_for(options.products, None, engine)
     is_apart, drop = is_reference_table(options.reference), options.faulty_frames == "drop"
@@ -99,8 +104,10 @@ def _from_image(
             record.ignore(name, "Ratios to a reference region are the same in SUV")
     delivery = delivery_for(options.products, series, engine)
     scanned = timed_image(series, options.end, engine, record)
-    outlines = read_outlines(options.masks, options.reference, series.grid, record)
+    anatomy = None if options.anatomy.anat is None else open_anatomy(options.anatomy.anat, series, record)
     still, motion = correct_motion(scanned, options.motion, engine, record)
+    registered = register_anatomy(anatomy, series, still, engine, record) if anatomy else None
+    outlines = read_outlines(options.masks, options.reference, None, series.grid, registered, record)
     durations = still.segments[0].timing.duration
     image = masked(still, outlines.mask(series.grid), durations, engine, gaps_allowed=False, rule=within_body)
     outlines.require_on(image)
@@ -111,11 +118,19 @@ def _from_image(
     regions = outlines.regions or [Region.of("mask", 1, image.mask), *filter(None, [outlines.reference])]
     curves = image_curves(series, image, regions, outlines.reference)
     fitted = _fit(curves, field_curve(still), kind, blood, options, record)
+    resolution = options.anatomy.resolution
+    correction = None if resolution == "off" else correct_curves(image, outlines, resolution, engine, record)
     with attributed_to(series.source):
         stores = fit_image(image, fitted.voxel_model, engine)
     layers = {each.name: Map(each, image.grid, stores[each.name]) for each in (*fitted.voxel_model.outputs, STATUS)}
-    rows = region_rows(fitted, map_columns(fitted, layers, regions))
-    details = PetImageDetails(View.around(image.grid, image.mask), regions, outlines.reference, motion)
+    columns = map_columns(fitted, layers, regions)
+    if correction:
+        refit = partial(_refit, kind, blood, options)
+        corrected, maps = corrected_results(correction, image, fitted, layers, refit, engine, record)
+        columns, layers = corrected | columns, layers | maps
+    rows = region_rows(fitted, columns)
+    view = View.around(image.grid, image.mask)
+    details = PetImageDetails(view, regions, outlines.reference, motion, registered.found if registered else None)
     shares, minor = organ_shares(image, stores["status"]), minor_regions(curves, rows)
     # The mean of a whole head or body is no organ's curve.
     minor[0] |= not outlines.regions and not outlines.mask_regions
@@ -135,6 +150,10 @@ def _fit(
     return fitted
 
 
+def _refit(kind: InputKind, blood: MeasuredBlood, options: PetOptions, curves: PetCurves) -> FittedStudy:
+    return fit_study(curves, kind, blood, options.method, Record("pet"))
+
+
 def _result(
     fitted: FittedStudy,
     options: PetOptions,
@@ -147,11 +166,7 @@ def _result(
     delivery: Delivery,
     record: Record,
 ) -> PetResult:
-    method = options.method
-
-    def refit(curves: PetCurves) -> FittedStudy:
-        return fit_study(curves, kind, blood, method, Record(record.command))
-
+    method, refit = options.method, partial(_refit, kind, blood, options)
     judging = {"fits": fit_rows(fitted), "stability": stability_rows(fitted, refit, is_image=image is not None)}
     return PetResult(
         record=record,

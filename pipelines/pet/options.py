@@ -23,6 +23,7 @@ from tracermap.pipelines.options.groups import (
 )
 from tracermap.pipelines.options.job import Job
 from tracermap.pipelines.options.methods import HEADING, Method, method_option
+from tracermap.pipelines.options.resolution import Resolution, resolution
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -71,6 +72,19 @@ class BloodOptions:
 
 
 @dataclass(frozen=True, kw_only=True)
+class AnatomyOptions:
+    heading: ClassVar[str] = Masks.heading
+
+    anat: Source = path("The MR or CT on which the masks were drawn. It is registered rigidly to the PET.", "IMAGE")
+    resolution: Resolution = option(
+        "The image's FWHM, such as 6mm or 6mm,6mm,5mm. It adds results without partial volume. auto estimates it.",
+        resolution,
+        default="off",
+        placeholder="off|auto|FWHM",
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
 class PetOptions:
     """Map DV, DVR and other kinetic parameters from dynamic PET, or fit a table of regional curves."""
 
@@ -85,6 +99,7 @@ class PetOptions:
         "The reference region: a mask, a name or label in --regions, or a table's column.", "REGION"
     )
     masks: Masks
+    anatomy: AnatomyOptions
     method: Method = method_option(PET_MODELS, "pooled")
     end: float | None = option(
         "Leave out frames that end later than this, such as 70min.",

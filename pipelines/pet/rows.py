@@ -19,6 +19,16 @@ from tracermap.pipelines.results.statuses import status_columns
 def region_rows(fitted: FittedStudy, more: Mapping[str, Array]) -> list[Row]:
     """Each region's estimates, then the columns of `more`, its `aic` and its status."""
     estimates, status = region_estimates(fitted)
+    columns = estimate_columns(fitted, estimates)
+    columns |= {**more, "aic": aic(fitted)}
+    return [
+        {"region": name, **{key: float(values[row]) for key, values in columns.items()}, **status_columns(status[row])}
+        for row, name in enumerate(fitted.curves.names)
+    ]
+
+
+def estimate_columns(fitted: FittedStudy, estimates: Mapping[str, Array]) -> dict[str, Array]:
+    """The regions' estimates with all that follows from them, each beside its deviation."""
     estimates = fitted.derived.derive(estimates)
     names = [name for name in ("dv", "dvr") if name in estimates] + [n for n in estimates if not n.endswith("_sd")]
     columns = {name: estimates[name] for base in names for name in (base, f"{base}_sd") if name in estimates}
@@ -28,11 +38,7 @@ def region_rows(fitted: FittedStudy, more: Mapping[str, Array]) -> list[Row]:
         exact = {name: value for name, value in (("dvr", 1), ("dvr_sd", 0)) if name in columns}
         columns |= {name: np.where(is_reference, value, columns[name]) for name, value in exact.items()}
         columns["bpnd"] = columns["dvr"] - 1
-    columns |= {**more, "aic": aic(fitted)}
-    return [
-        {"region": name, **{key: float(values[row]) for key, values in columns.items()}, **status_columns(status[row])}
-        for row, name in enumerate(fitted.curves.names)
-    ]
+    return columns
 
 
 def map_columns(fitted: FittedStudy, layers: Mapping[str, Map], regions: list[Region]) -> dict[str, Array]:

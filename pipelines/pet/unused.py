@@ -32,6 +32,9 @@ def check_source_options(options: PetOptions, kind: InputKind, series: Series | 
     """Those that do not apply to this image, or to a table, which has no `series`."""
     if series is None and options.motion == "on":
         record.ignore("motion", "A table has no frames to realign")
+    if options.anatomy.resolution != "off" and (series is None or options.masks.regions is None):
+        cause = "it applies to images, and the input is a table" if series is None else "it needs labels in --regions"
+        raise InputError("--resolution", f"{cause}. Leave it out{', or give them' * (series is not None)}.")
     # With blood they serve to check it, and `blood_input` sees to them.
     if kind is not InputKind.PLASMA and (series is None or series.units != SUV):
         for name in ("activity", "weight"):

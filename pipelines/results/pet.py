@@ -1,15 +1,21 @@
 """What `pet` returns."""
 
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import ClassVar
 
-from tracermap.imaging.grid import Array
+import numpy as np
+
+from tracermap.imaging.grid import Array, Grid
 from tracermap.imaging.regions import Region
 from tracermap.kinetics.core.contract import Quantity, Setting
 from tracermap.kinetics.core.frames import Frames
 from tracermap.kinetics.inputs.function import InputFunction
 from tracermap.pipelines.results.base import Result
 from tracermap.pipelines.results.maps import View
+from tracermap.pipelines.results.naming import Naming
+
+ANATOMY_LEVELS = 64
 
 
 @dataclass(frozen=True)
@@ -49,11 +55,42 @@ class Motion:
 
 
 @dataclass(frozen=True)
+class Anatomy:
+    """The MR or CT, as it was registered."""
+
+    to_pet: Array
+    """(4, 4), from the anatomy's RAS millimetres to the PET's."""
+    moved_mm: float
+    edge_agreement: float
+    """How parallel the two images' edges lie: 0 by chance, and about 0.5 for a brain."""
+    grid: Grid
+    """The PET's, binned if that is large."""
+    shades: Array
+    pet_shades: Array
+    """The anatomy and the summed PET on that grid, as whole numbers below `ANATOMY_LEVELS`."""
+
+
+@dataclass(frozen=True)
+class ImageInput:
+    """Whole blood as the scan showed it."""
+
+    frames: Frames
+    measured: Array
+    corrected: Array
+    """The frame means before and after the correction for spill. Manual samples have not scaled them yet."""
+    voxels: Region | None = None
+    """Those that were averaged. A table has none."""
+    recovery: float = 1.0
+    """The share of the blood's concentration that those voxels show."""
+
+
+@dataclass(frozen=True)
 class PetImageDetails:
     view: View
     regions: list[Region] = field(default_factory=list)
     reference: Region | None = None
     motion: Motion | None = None
+    anatomy: Anatomy | None = None
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
@@ -87,7 +124,9 @@ class PetResult(Result):
     logan : LoganPlot or None
         Logan's method on the same curves, for the report.
     image : PetImageDetails or None
-        An image's `regions`, `reference` region and head `motion`.
+        An image's `regions`, `reference` region, head `motion` and registered `anatomy`.
+    image_input : ImageInput or None
+        Where the blood was read from the scan: its `voxels`, and its `measured` and `corrected` curves.
     """
 
     command: ClassVar[str] = "pet"
@@ -101,3 +140,9 @@ class PetResult(Result):
     in_becquerel: bool = True
     logan: LoganPlot | None = None
     image: PetImageDetails | None = None
+    image_input: ImageInput | None = None
+
+    def _write(self, folder: Path, naming: Naming) -> None:
+        if self.image and self.image.anatomy:
+            np.savetxt(folder / naming.name("anat_to_pet.txt"), self.image.anatomy.to_pet, "%.8f")
+        super()._write(folder, naming)
