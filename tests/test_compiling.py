@@ -3,6 +3,8 @@
 import errno
 import os
 import runpy
+import subprocess
+import sys
 
 import numba
 import pytest
@@ -43,6 +45,19 @@ def test_damage(ending, damage, is_cached, tmp_path):
     (file,) = tmp_path.rglob(f"*.{ending}")
     file.write_bytes(DAMAGE[damage](file.read_bytes()))
     assert [is_cached(), is_cached()] == [False, True]
+
+
+def test_a_new_process_runs_cached_code_without_the_compiler(tmp_path):
+    """Hashing text is the one thing that needs more than numba's runtime."""
+    code = (
+        SOURCE.replace("x * x", "x * {'a': x}['a']") + "import sys\nprint(squared(3), 'numba.np.linalg' in sys.modules)"
+    )
+    (tmp_path / "kernels.py").write_text(code)
+    command, environment = [sys.executable, tmp_path / "kernels.py"], os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
+    printed = [
+        subprocess.run(command, capture_output=True, text=True, env=environment).stdout.split() for _ in range(2)
+    ]
+    assert printed == [["9", "True"], ["9", "False"]]
 
 
 def test_a_full_disk(is_cached, monkeypatch):

@@ -5,7 +5,6 @@ from dataclasses import replace
 from itertools import combinations
 
 import numpy as np
-from scipy.integrate import cumulative_trapezoid
 
 from tracermap.kinetics.core.curves import Array
 from tracermap.kinetics.core.errors import ModelError
@@ -118,6 +117,8 @@ def _local(dense: Samples, moment: float) -> tuple[float, float]:
 def _stuck(dense: Samples, settled: float) -> Array:
     """What has passed through the tubing, over what is in it. Tracer that sticks there lifts the tail by this."""
     time, value = dense
+    from scipy.integrate import cumulative_trapezoid  # slow to import, and only an autosampler needs it
+
     passed = np.maximum(cumulative_trapezoid(value, time, initial=0), 0)
     reach = 0.1 * np.maximum(time - settled + 1, 0.2)
     before, after = np.maximum(time - reach, time[0]), np.minimum(time + reach, time[-1])

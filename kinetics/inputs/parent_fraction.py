@@ -4,7 +4,6 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.optimize import least_squares
 from scipy.special import softmax
 
 from tracermap.kinetics.core.curves import Array
@@ -117,6 +116,8 @@ def _sample_noise(fraction: Array, residuals: Array, freedom: Array) -> Array:
 
 
 def _fit(name: str, free_start: bool, time: Array, fraction: Array) -> tuple[float, ParentFraction]:
+    from scipy.optimize import least_squares  # slow to import, and every job loads this module
+
     _, lower, start, upper = _SHAPES[name]
     noise = _noise(fraction)
     half_time = float(np.clip(time[np.argmin(np.abs(fraction - (fraction.max() + fraction.min()) / 2))], 0.5, 500))

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 
 import numpy as np
-from scipy import ndimage
 
 from tracermap.imaging.grid import Array, Grid, bin_volume
 from tracermap.imaging.voxels import Voxels
@@ -82,6 +81,8 @@ def binned(summed: Voxels, factors: tuple[int, ...]) -> Array:
 
 def body_outline(cells: Array, level: float, cell_ml: float) -> Array:
     """The bright cells without specks of noise, and all that they enclose in any plane, such as a cut lung."""
+    from scipy import ndimage
+
     smooth, most = ndimage.gaussian_filter(cells, 0.5), AIR_LEVEL * level
     # Where the air is dark, dimmer tissue stands out from it: the scalp around a very bright brain.
     air = np.median(smooth[smooth <= most]) if smooth.min() <= most else 0
@@ -98,6 +99,8 @@ def body_outline(cells: Array, level: float, cell_ml: float) -> Array:
 
 def _filled(body: Array, axis: int) -> Array:
     """With its holes filled in each plane across the axis. Labelling is much quicker than `binary_fill_holes`."""
+    from scipy import ndimage
+
     planes = np.pad(np.moveaxis(body, axis, 0), [(0, 0), (1, 1), (1, 1)])
     in_plane = np.pad(ndimage.generate_binary_structure(2, 1)[None], [(1, 1), (0, 0), (0, 0)])
     gaps = ndimage.label(~planes, in_plane)[0]

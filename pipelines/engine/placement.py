@@ -10,7 +10,6 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy import fft
 
 from tracermap.imaging.errors import InputError
 from tracermap.imaging.grid import Array, bin_volume
@@ -168,6 +167,8 @@ def _on_cells(regions: list[Region], factors: Array, shape: tuple[int, ...]) -> 
 
 def _held_by_shift(mask: Array, picture: Array) -> Array:
     """The picture's sum within the mask, for every shift of the mask. Negative shifts wrap round."""
+    from scipy import fft  # slow to import, and convert loads this module
+
     padded = [fft.next_fast_len(2 * n - 1, real=True) for n in mask.shape]
     spectrum = fft.rfftn(picture, padded) * np.conj(fft.rfftn(mask.astype(np.float32), padded))
     return np.asarray(fft.irfftn(spectrum, padded))

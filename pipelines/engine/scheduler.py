@@ -101,10 +101,12 @@ class Engine:
 
     @staticmethod
     def _compute(graph: dict[str, Any], remote: Any, threads: int) -> list[Any]:
-        from dask import local, threaded
-
+        if not remote and threads == 1:  # nothing to schedule, so dask need not be imported
+            return [task() for (task,) in graph.values()]
         if not remote:
-            return list((threaded.get if threads > 1 else local.get_sync)(graph, list(graph), num_workers=threads))
+            from dask import threaded
+
+            return list(threaded.get(graph, list(graph), num_workers=threads))
         try:
             return list(remote.get(graph, list(graph)))
         except FileNotFoundError as error:

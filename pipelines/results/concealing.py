@@ -6,10 +6,14 @@ Jobs get their inputs as absolute paths, so a path cannot be mistaken for a word
 import os
 import re
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from copy import copy
 from dataclasses import fields, is_dataclass
+from itertools import chain
+from numbers import Number
+from operator import is_
 from pathlib import PurePosixPath, PureWindowsPath
+from types import NoneType
 from typing import Any
 
 from tracermap.imaging.masks import split_choice
@@ -40,8 +44,6 @@ class Concealer:
 
     def __call__(self, value: Any) -> Any:
         """Text, or containers and dataclasses of any depth. What holds no path is returned itself, not a copy."""
-        if isinstance(value, float | int):
-            return value
         if isinstance(value, str | os.PathLike):
             return "".join(self._pieces(str(value))) if self._pattern.search(str(value)) else value
         if isinstance(value, dict):
@@ -49,9 +51,10 @@ class Concealer:
             new_keys, new_items = self(keys), self(items)
             return value if new_keys is keys and new_items is items else dict(zip(new_keys, new_items, strict=True))
         if isinstance(value, list | tuple):
+            if self._is_clean(value):
+                return value
             items = [self(item) for item in value]
-            is_same = all(new is old for new, old in zip(items, value, strict=True))
-            return value if is_same else getattr(value, "_make", type(value))(items)
+            return value if all(map(is_, items, value)) else getattr(value, "_make", type(value))(items)
         if is_dataclass(value) and not isinstance(value, type):
             own = {each.name: getattr(value, each.name) for each in fields(value)}
             if (changed := self(own)) is not own:
@@ -59,6 +62,14 @@ class Concealer:
                 for name, item in changed.items():
                     object.__setattr__(value, name, item)
         return value
+
+    def _is_clean(self, items: Sequence[Any]) -> bool:
+        """A quick answer for numbers, text and a table's rows, where each distinct text is searched only once."""
+        if items and all(type(item) is dict for item in items):
+            items = [*set(chain.from_iterable(items)), *chain.from_iterable(map(dict.values, items))]
+        if not all(kind is NoneType or issubclass(kind, str | Number) for kind in set(map(type, items))):
+            return False
+        return not any(map(self._pattern.search, {item for item in items if isinstance(item, str)}))
 
     def _pieces(self, text: str) -> Iterator[str]:
         done = 0
