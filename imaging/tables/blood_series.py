@@ -62,13 +62,15 @@ def require_one_blood(sheet: Sheet, seconds: Array, values: Array) -> None:
     rows = np.flatnonzero(values > 0)
     rows = rows[np.argsort(seconds[rows], kind="stable")]
     # A tube may be counted twice. Two subjects on one schedule repeat their times too, but not their values.
-    again = np.flatnonzero(np.diff(seconds[rows]) == 0)
+    steps = np.diff(seconds[rows])
+    around = np.fmin(np.r_[np.nan, steps[:-1]], np.r_[steps[1:], np.nan]) if len(steps) else steps
+    again = np.flatnonzero((steps == 0) | ((steps < 0.1 * around) & (steps < 0.02 * seconds[rows[1:]])))
     if len(again) > 1 and np.median(np.abs(np.diff(np.log(values[rows]))[again])) > _SAME_BLOOD:
         raise sheet.error(
             rows[again[0] + 1],
             "samples at the same time differ, so it may hold more than one subject. Give each a file of its own.",
         )
-    if len(again):
+    if np.any(steps == 0):
         sheet.account.note("Samples at the same time were averaged.")
     for label in (column for column in sheet.columns if column.may_be_label):
         groups = [rows[own] for own in grouped([[label.filled_down[row] for row in rows]], len(rows)).values()]

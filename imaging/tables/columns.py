@@ -17,7 +17,7 @@ from tracermap.imaging.grid import Array
 from tracermap.imaging.sidecar import Sidecar
 from tracermap.imaging.tables import numbers
 from tracermap.imaging.tables.account import Account, listed
-from tracermap.imaging.tables.headings import LABEL_ROLES, Hints, can_follow, key_of, role_of, split_heading
+from tracermap.imaging.tables.headings import LABEL_ROLES, TIME_ROLES, Hints, can_follow, key_of, role_of, split_heading
 from tracermap.imaging.units import factor_to, parse_unit
 
 _DITTOS = {"", '"', "''", "〃", "ditto"}
@@ -87,7 +87,7 @@ def make_column(title: str, cells: Sequence[str], roles: tuple[str, ...], hints:
 
 def _holds_readings(column: Column) -> bool:
     """Unit and cells have the last word: `patient [cps]` is no label, and `PT` may be the planum temporale."""
-    if column.role not in (*LABEL_ROLES, "number", "time") or column.role == "region":
+    if column.role not in (*LABEL_ROLES, *TIME_ROLES, "number", "start", "mid") or column.role == "region":
         return False
     if can_follow("", column.units or ""):
         return True

@@ -64,10 +64,7 @@ def read_curves(source: Any, sidecars: Sequence[Path] = (), hints: Hints = NO_HI
         sidecar, files = {key: value for file in sidecars for key, value in read_json(file).items()}, list(sidecars)
     shared, times = shared or sidecar.get("Units"), frame_times(sheet, sidecar)
     labels = [column for column in sheet.with_role("region") if _names_regions(column, times)]
-    # A region may be called kidney, as the column that names the regions of a long table may.
-    columns = [
-        c for c in sheet.columns if c.role in (None, "region") and c not in labels and not (c.is_empty or c.is_text)
-    ]
+    columns = [column for column in sheet.columns if _may_be_region(sheet, column) and column not in labels]
     if any(concentration(column.units) for column in columns):  # then millimetres or counts are not a region's
         for column in [c for c in columns if parse_unit(c.units or "") and not concentration(c.units)]:
             columns.remove(column)
@@ -129,6 +126,13 @@ def _with_pmod_units(sheet: Sheet) -> tuple[Sheet, str | None]:
     if end is None or not end.units or factor_to(end.units, "s") or is_sexagesimal(end.units):
         return sheet, None
     return replace(sheet, columns=[replace(c, units=None) if c is end else c for c in sheet.columns]), end.units
+
+
+def _may_be_region(sheet: Sheet, column: Column) -> bool:
+    """A region may be called kidney, as the labels of a long table may, or T where other columns give the times."""
+    is_initial = len(column.title) == 1 and column.title.isalpha() and sheet.account.meanings[column.title] == NOT_USED
+    is_spare = is_initial and not column.is_text and bool(np.any(np.diff(sheet.numbers(column)) < 0))
+    return (column.role in (None, "region") or is_spare) and not (column.is_empty or column.is_text)
 
 
 def _names_regions(column: Column, times: dict[str, Array]) -> bool:

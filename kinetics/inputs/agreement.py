@@ -14,21 +14,25 @@ _MISCALIBRATED = 1.6
 """Beyond this factor a unit is wrong, not a calibration."""
 _SAMPLE_SD, _TIMING_SD = 0.03, 0.25
 """The least error of a manual sample, and the minutes by which the tubing may set the two clocks apart."""
-_MOST_SCATTER = 0.2
+_MOST_SCATTER, _WIDEST_RATIO = 0.2, 20
 _NOTABLE = 0.1
 _WINDOW = 0.25
 """Minutes on either side of a manual sample, over which the autosampler is averaged."""
 _MANUAL_STEP = 0.4
 """Minutes. No autosampler waits as long between samples."""
+_CLOSE = 1.25
+"""Within this factor in time, a manual sample after an autosampler has stopped can still calibrate it."""
 _BRIDGED, _MOST_STEP = 2.5, 1.3
 """How far past its end an autosampler's tail is carried on, as a factor in time, and how far off it may then be."""
 
 
 def screened(recordings: Sequence[Recording]) -> tuple[list[Recording], list[str], list[str]]:
     """The recordings without wild samples and in agreement, with notes and warnings of what that took."""
-    checked = [without_wild_samples(each) for each in recordings if not each.is_continuous]
-    manual, warnings = [each for each, _ in checked], [warning for _, found in checked for warning in found]
-    continuous, notes = [each for each in recordings if each.is_continuous], []
+    checked = [(each, []) if each.is_continuous else without_wild_samples(each) for each in recordings]
+    warnings, notes = [warning for _, found in checked for warning in found], []
+    manual, continuous = ([each for each, _ in checked if _is_automatic(each) == kind] for kind in (False, True))
+    for recording in manual + continuous:
+        _require_one_unit(recording)
     for one, other in [*combinations(manual, 2), *combinations(continuous, 2)]:
         _require_same_blood(one, other)
     for index, name in [(n, name) for n, each in enumerate(continuous) for name in ACTIVITIES if name in each.columns]:
@@ -51,6 +55,27 @@ def screened(recordings: Sequence[Recording]) -> tuple[list[Recording], list[str
             "the autosampler's counts are not calibrated. Add manual samples of whole blood from while it ran.", "blood"
         )
     return manual + continuous, notes, warnings
+
+
+def _is_automatic(recording: Recording) -> bool:
+    """Some autosamplers sum their counts over five or ten seconds."""
+    steps = np.diff(np.unique(recording.time[np.isfinite(recording.time)]))
+    return recording.is_continuous or (len(steps) >= 60 and np.quantile(steps, 0.9) < 11 / 60)
+
+
+def _require_one_unit(recording: Recording) -> None:
+    plasma, blood = (recording.columns.get(name, np.zeros(len(recording.time))) for name in ("plasma", "whole_blood"))
+    if (both := (plasma > 0) & (blood > 0)).any():
+        require_possible_ratio(float(np.median(plasma[both] / blood[both])))
+
+
+def require_possible_ratio(ratio: float) -> None:
+    """Of plasma and whole blood. Tracers that bind to blood cells stay within the limit, and a wrong unit does not."""
+    if not 1 / _WIDEST_RATIO < ratio < _WIDEST_RATIO:
+        raise ModelError(
+            f"plasma and whole blood differ by a factor of {max(ratio, 1 / ratio):.3g}. "
+            "Check the units and calibration of both."
+        )
 
 
 def _together(recordings: list[Recording], name: str) -> Samples:
@@ -88,9 +113,9 @@ def _ratio(dense: Samples, drawn: Samples, *, is_calibrated: bool) -> Array | No
     at, manual = drawn[0][shared], drawn[1][shared]
     level, slope = np.transpose([_local(dense, moment) for moment in at]) if len(at) else np.empty((2, 0))
     if not (known := np.isfinite(level)).any():
-        if is_calibrated:
-            _check_junction(dense, drawn, settled)
-        return None
+        step = _step_at_junction(dense, drawn, settled) if is_calibrated else 1.0
+        is_close = np.any((drawn[0] > time[-1]) & (drawn[0] <= _CLOSE * time[-1]))
+        return np.full(len(time), step) if is_close and abs(np.log(step)) > _NOTABLE else None
     at, ratio = at[known], level[known] / manual[known]
     typical = float(np.median(ratio))
     if typical <= 0 or (is_calibrated and not 1 / _MISCALIBRATED < typical < _MISCALIBRATED):
@@ -157,19 +182,16 @@ def _check_own_junction(samples: Samples) -> None:
     time, value = samples
     if len(gaps := np.flatnonzero(np.diff(time) > _MANUAL_STEP)) and len(later := gaps[gaps > np.argmax(value)]):
         end = later[0] + 1
-        _check_junction((time[:end], value[:end]), (time[end:], value[end:]), time[np.argmax(value)] + 1)
+        _step_at_junction((time[:end], value[:end]), (time[end:], value[end:]), time[np.argmax(value)] + 1)
 
 
-def _check_junction(dense: Samples, drawn: Samples, settled: float) -> None:
+def _step_at_junction(dense: Samples, drawn: Samples, settled: float) -> float:
     """Where the manual samples begin after the autosampler has stopped, its tail must still lead to them."""
     time, value = dense
     later, tail = np.flatnonzero((drawn[0] > time[-1]) & (drawn[1] > 0)), time > max(settled, time[-1] / 2)
     if not len(later) or tail.sum() < 30 or drawn[0][later[0]] > _BRIDGED * time[-1] or value[tail].mean() <= 0:
-        return
-    halves = [
-        (part_time.mean(), part.mean())
-        for part_time, part in zip(*(np.array_split(x[tail], 2) for x in dense), strict=True)
-    ]
+        return 1.0
+    halves = zip(*([half.mean() for half in np.array_split(each[tail], 2)] for each in dense), strict=True)
     points = np.log(np.maximum([*halves, *np.transpose(drawn)[later[:2]]], 1e-30))
     slopes = np.diff(points[:, 1]) / np.diff(points[:, 0])
     # On log axes, the slope across the gap lies between those on its two sides, or near them.
@@ -180,3 +202,4 @@ def _check_junction(dense: Samples, drawn: Samples, settled: float) -> None:
             f"the autosampler's tail leads to {step:.3g} times the first manual sample after it. "
             "Check the units and calibration of both files."
         )
+    return float(step)

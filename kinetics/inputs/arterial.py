@@ -8,10 +8,11 @@ from numpy.typing import ArrayLike
 
 from tracermap.kinetics.core.curves import Array
 from tracermap.kinetics.core.errors import ModelError
-from tracermap.kinetics.inputs.agreement import screened
+from tracermap.kinetics.inputs.agreement import require_possible_ratio, screened
 from tracermap.kinetics.inputs.curve import Curve
 from tracermap.kinetics.inputs.function import InputFunction, InputKind
 from tracermap.kinetics.inputs.parent_fraction import fit_parent_fraction
+from tracermap.kinetics.inputs.plausibility import require_metabolites
 from tracermap.kinetics.inputs.recording import Recording, Samples, averaged
 from tracermap.kinetics.inputs.smoothing import smoothed
 from tracermap.kinetics.inputs.uncertainty import relative_deviations
@@ -19,8 +20,6 @@ from tracermap.kinetics.inputs.uncertainty import relative_deviations
 _LEAST_COVERAGE = 1 / 3
 _LONGEST_RISE = 0.75
 """Minutes. A bolus can come and go in a longer gap."""
-_WIDEST_RATIO = 20
-"""Of plasma and whole blood. Tracers that bind to blood cells stay within it, and a wrong unit does not."""
 _MOST_PAIRS = 2000
 
 
@@ -88,6 +87,8 @@ def input_from_recordings(
         if noise := max(each.noise for each in smooth):
             notes.append(f"The blood samples had about {noise:.1%} noise, and were smoothed after the peak.")
     samples = _samples(recordings)
+    if metabolised:
+        require_metabolites(samples)
     if any(recording.dispersion for recording in recordings):
         notes.append("Dispersion in the autosampler was removed.")
     if "aif" in samples:
@@ -110,12 +111,6 @@ def input_from_recordings(
                 "DV depends on it."
             )
     elif "aif" not in samples:
-        if metabolised:
-            raise ModelError(
-                "the tracer is metabolised, and the blood has no parent fraction. Add one or, if the plasma is "
-                "already corrected for metabolites, say so.",
-                "no_metabolites",
-            )
         sentence = "The blood has no parent fraction, so all plasma activity counts as unmetabolised tracer."
         (warnings if metabolised is None else notes).append(sentence)
     elif samples.keys() & {"plasma", "parent_fraction"}:
@@ -228,11 +223,7 @@ def _ratio(top: Samples, bottom: Samples, at: Array) -> Array:
     if not sound.any():
         raise ModelError("plasma and whole blood were never measured together. Give their ratio.", "plasma_ratio")
     time, ratio = top[0][sound], (top[1] / np.where(sound, below, 1))[sound]
-    if not 1 / _WIDEST_RATIO < np.median(ratio) < _WIDEST_RATIO:
-        raise ModelError(
-            f"plasma and whole blood differ by a factor of {max(np.median(ratio), 1 / np.median(ratio)):.3g}. "
-            "Check the units and calibration of both."
-        )
+    require_possible_ratio(float(np.median(ratio)))
     time, ratio = _thinned(time, ratio)
     nearness = np.exp(-0.5 * ((time[:, None] - time) / 1.5) ** 2)
     return np.asarray(np.interp(at, time, nearness @ ratio / nearness.sum(axis=1)))

@@ -1,10 +1,13 @@
 """What is known of a tracer and a body, against which the blood is checked."""
 
 import re
+from collections.abc import Mapping
 
 import numpy as np
 
+from tracermap.kinetics.core.errors import ModelError
 from tracermap.kinetics.inputs.function import InputFunction
+from tracermap.kinetics.inputs.recording import Samples
 
 _NOT_METABOLISED = (
     r"fdg|deoxy.*glucose|^(18f|f18)?(naf|sodiumfluoride|fluoride)|water|h2o|h215o|butanol|rubidium|^(82rb|rb82)"
@@ -18,6 +21,9 @@ _METABOLISED = (
     r"|diprenorphine|abp688|fpeb|deprenyl|harmine|ro154513|mppf|cumi|sb207145|az10419369|flubatine|asem"
     r"|fmpep|dtbz|rolipram|verapamil|martinostat|^(18f|f18)?(flt|fes)$|fluorothymidine|fluoroestradiol"
     r"|ftha|acetate|palmitate|choline|methionine|ammonia|nh3|hydroxyephedrine"
+    r"|yohimbine|p943|fcway|mefway|gsk215083|gsk189254|ly2795050|gr103545|nop1a|t807|apn1607|pmpbb3|gtp1|ucbh|feobv"
+    r"|av133|fpcit|fecnt|cocaine|methylphenidate|methylspiperone|setoperone|jnj42259152|ima107|mni659|omar"
+    r"|mk9470|daa1106|fedaa|sl251188|smbt1|nifene|cpfpx|tmsx|preladenant|loperamide|metomidate|flurpiridaz"
 )
 """Tracers whose plasma holds labelled metabolites within a scan, so that DV and Ki need a parent fraction."""
 _LEAST_ML_PER_KG = {"whole_blood": 50, "plasma": 25}
@@ -30,6 +36,20 @@ def is_metabolised(tracer: str) -> bool | None:
     """None for a name that we do not know."""
     name = re.sub(r"[^a-z0-9]", "", tracer.lower())
     return False if re.search(_NOT_METABOLISED, name) else True if re.search(_METABOLISED, name) else None
+
+
+def has_metabolites(samples: Mapping[str, Samples]) -> bool:
+    """Whether the blood allows for them. A parent fraction of 1 throughout only fills its column."""
+    return "aif" in samples or ("parent_fraction" in samples and samples["parent_fraction"][1].min() < 1)
+
+
+def require_metabolites(samples: Mapping[str, Samples]) -> None:
+    if not has_metabolites(samples):
+        raise ModelError(
+            "the tracer is metabolised, and the blood has no parent fraction below 1. Add one or, if the plasma is "
+            "already corrected for metabolites, say so.",
+            "no_metabolites",
+        )
 
 
 def least_content(blood: InputFunction, weight_kg: float) -> float:

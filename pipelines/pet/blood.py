@@ -10,7 +10,7 @@ from tracermap.kinetics.core.contract import Setting
 from tracermap.kinetics.core.typical import brightest, means_by_area
 from tracermap.kinetics.inputs.arterial import input_from_recordings, lacks_plasma
 from tracermap.kinetics.inputs.function import InputFunction
-from tracermap.kinetics.inputs.plausibility import is_metabolised, least_content
+from tracermap.kinetics.inputs.plausibility import has_metabolites, is_metabolised, least_content
 from tracermap.kinetics.inputs.recording import Recording
 from tracermap.kinetics.inputs.vascular import ScaleError, align_blood
 from tracermap.kinetics.study import PetModel
@@ -133,7 +133,7 @@ def _note_unused(
     options = measured.options
     if not options.no_metabolites:
         record.forget("no_metabolites")
-    elif blood.samples.keys() & {"aif", "parent_fraction"}:
+    elif has_metabolites(blood.samples):
         record.ignore("no_metabolites", "The blood has a parent fraction or a finished input")
     is_converted = any(own.scale != curves.scale for table in measured.tables for own in table.scales.values())
     if curves.scale == "SUV" and not is_converted:

@@ -111,6 +111,7 @@ def test_tables_side_by_side_keep_their_own_times(saved):
         "wer,time,plasma [Bq/mL] / a,0,0 / b,0,0 / a,30,9 / b,30,5 / a,90,3 / b,90,2",
         "Scan,time,plasma [Bq/mL] / "
         + " / ".join(f"test,{t},{90 - t} / retest,{t + 1},{120 - t}" for t in range(10, 70, 10)),
+        "time,plasma [Bq/mL] / 300,9 / 303,12 / 600,6 / 602,8 / 1200,3 / 1210,4",
         "Rat,time,plasma [Bq/mL] / a,10,9 / a,30,4 / b,60,3 / b,90,2",
         "time,plasma [Bq/mL] / Subject 1 / 0,0 / 30,9 / Subject 2 / 0,0 / 30,8",
     ],
@@ -222,6 +223,7 @@ def test_frames_that_cannot_be_right(saved, text, cause):
 
 def test_a_region_may_be_named_like_a_label(saved):
     assert read_curves(saved("start,end,PT,Sub,ID / 0,60,1.5,2.5,7 / 60,90,2.5,3.5,7")).names == ["PT", "Sub"]
+    assert read_curves(saved("start,end,T,H [kBq/mL] / 0,60,3,2 / 60,90,2,3")).names == ["T", "H"]
 
 
 def test_times_that_do_not_show_their_frames_are_a_missing_fact():

@@ -119,6 +119,15 @@ def test_an_autosampler_that_cannot_be_reconciled_stops_the_run(calibration, las
         fit([{TIME: seconds, BLOOD: calibration * whole_blood(seconds)}, last_samples(manual)])
 
 
+@pytest.mark.parametrize(("step", "end", "first_manual"), [(5, 900, 180), (10, 900, 180), (1, 400, 450)])
+@pytest.mark.parametrize("calibration", [0.8, 1.25])
+def test_a_slow_autosampler_or_one_without_overlap_is_reconciled_too(step, end, first_manual, calibration):
+    seconds, table = np.arange(0, end, step), phantoms.blood_table()
+    manual = {name: values[table[TIME] >= first_manual] for name, values in table.items()}
+    right, off = (fit([{TIME: seconds, BLOOD: k * whole_blood(seconds)}, manual]) for k in (1, calibration))
+    assert off.table[0]["dv"] == pytest.approx(right.table[0]["dv"], rel=0.025)
+
+
 def test_an_autosampler_must_lead_to_the_manual_samples_in_its_own_column():
     seconds = np.r_[:400, 600, 900, 1800, 2700, 3600, 5400]
     manual = {name: values for name, values in phantoms.blood_table().items() if name != BLOOD}
@@ -163,6 +172,8 @@ def test_a_metabolised_tracer_needs_a_parent_fraction(tmp_path):
 
     with pytest.raises(tracermap.InputError, match="--no-metabolites"):
         fit_as("[11C]PBR28")
+    with pytest.raises(tracermap.InputError, match="below 1"):
+        fit(edited(PARENT, np.ones_like), sidecar=tmp_path / "scan.json")
     assert not fit_as("[11C]PBR28", no_metabolites=True).warnings and not fit_as("[18F]FDG").warnings
     assert "no parent fraction" in fit_as("XY-123").warnings[0]
 
@@ -222,6 +233,7 @@ def test_a_parent_fraction_of_one_throughout():
         (edited(PARENT, lambda fraction: 1 - fraction), "rises with time"),
         (edited(PARENT, lambda fraction: np.r_[fraction[:-2], 0, 0]), "exactly 0"),
         (edited(PARENT, lambda fraction: np.r_[0, fraction[1:]]), "exactly 0"),
+        (edited(BLOOD, lambda values: 1000 * values), "differ by a factor"),
         (edited(PARENT, np.zeros_like), "exactly 0"),
         ([phantoms.blood_table(), edited(PLASMA, lambda values: 1.2 * values)], "more than one subject"),
         (
