@@ -13,6 +13,7 @@ from tracermap.kinetics.core.contract import Model
 from tracermap.kinetics.core.errors import ModelError
 from tracermap.pipelines.engine.scheduler import Engine
 from tracermap.pipelines.network.sending import send_output, sender_for
+from tracermap.pipelines.network.summary import add_summary
 from tracermap.pipelines.options.declaration import flag
 from tracermap.pipelines.options.extras import naming_extras
 from tracermap.pipelines.options.groups import Products
@@ -57,16 +58,11 @@ def delivery_for(products: Products, series: Series | None, engine: Engine) -> D
     if products.wants_dicom and (series is None or series.dicom is None):
         option = "--send" if is_sent else "--dicom-out"
         raise InputError(option, "the input is not DICOM, so there is no study to add to. Leave the option out.")
-    summary = None
-    if is_sent:  # it brings pydicom, which takes a sixth of a second to import
-        from tracermap.pipelines.network.summary import summary_of
-
-        summary = summary_of
     return Delivery(
         None if products.no_report else render_result,
         series if products.wants_dicom else None,
         engine.workers,
-        summary,
+        add_summary if is_sent else None,
     )
 
 

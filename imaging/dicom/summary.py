@@ -1,7 +1,6 @@
 """A report's summary as a Basic Text SR, which a PACS shows as text beside the maps."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 from pydicom import Dataset, uid
@@ -12,17 +11,18 @@ _SCHEME = "99TRACERMAP"
 """The standard has no codes for these headings. A private scheme's name starts with 99 (PS3.3 8.2)."""
 
 
-@dataclass(frozen=True)
-class Summary:
-    title: str
-    sections: Sequence[tuple[str, Sequence[str]]]
-    """Each heading with its lines."""
-
-
-def write_summary(path: Path, summary: Summary, maps: Sequence[Dataset], replaced: Sequence[Dataset] = ()) -> None:
-    """`maps` are the headers of the objects that it describes, and `replaced` those of earlier summaries."""
+def write_summary(
+    path: Path,
+    description: str,
+    sections: Sequence[tuple[str, Sequence[str]]],
+    maps: Sequence[Dataset],
+    replaced: Sequence[Dataset] = (),
+) -> None:
+    """Each section is a heading with its lines. `maps` and `replaced` are the headers of the objects that it describes,
+    and of the summaries that it follows.
+    """
     number = max(int(each.SeriesNumber) for each in maps) + 1
-    dataset = new_series(maps[0], uid.BasicTextSRStorage, "SR", number, f"Summary: {_on_one_line(summary.title)}")
+    dataset = new_series(maps[0], uid.BasicTextSRStorage, "SR", number, _on_one_line(description))
     del dataset.FrameOfReferenceUID, dataset.PositionReferenceIndicator
     del dataset.SamplesPerPixel, dataset.PhotometricInterpretation
     dataset.update(
@@ -42,9 +42,7 @@ def write_summary(path: Path, summary: Summary, maps: Sequence[Dataset], replace
                 item(CodeValue="18748-4", CodingSchemeDesignator="LN", CodeMeaning="Diagnostic Imaging Report")
             ],
             ContinuityOfContent="SEPARATE",
-            ContentSequence=[
-                _text(heading, lines) for heading, lines in [("Title", [summary.title]), *summary.sections] if lines
-            ],
+            ContentSequence=[_text(heading, lines) for heading, lines in sections if lines],
         )
     )
     if replaced:

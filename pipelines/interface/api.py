@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from tracermap.pipelines.cohort.job import Cohort
     from tracermap.pipelines.export.job import Exported
     from tracermap.pipelines.inspection.job import Inspection
+    from tracermap.pipelines.node.job import Stopped
     from tracermap.pipelines.results.dose import DoseResult
     from tracermap.pipelines.results.pet import PetResult
     from tracermap.pipelines.results.tia import TiaResult
@@ -142,6 +143,18 @@ def bids(dataset: Any = None, out: Any = None, level: str | None = None, **optio
         Each run's `outcomes` or, at the group level, the `table` of all. `failed` names the runs without a result.
     """
     result: Cohort | Group = JOBS["bids"].run(dataset=dataset, out=out, level=level, **options)
+    return result
+
+
+@_with_options
+def serve(out: Any = None, **options: Any) -> "Stopped":
+    """
+    Returns
+    -------
+    Stopped
+        Only after Ctrl-C. Until then the node runs.
+    """
+    result: Stopped = JOBS["serve"].run(out=out, **options)
     return result
 
 

@@ -14,6 +14,7 @@ from tracermap.pipelines.network.connections import (
     tls_context,
     tune,
 )
+from tracermap.pipelines.network.summary import SUMMARY
 from tracermap.pipelines.options.network import Sending, require_together
 from tracermap.pipelines.results.publish import recorded_outputs
 
@@ -36,8 +37,6 @@ class Sender:
     def store(self, files: Sequence[Path], stored: set[Path] | None = None) -> None:
         """Those in `stored` are passed over, and it gains each one that the PACS takes, also if others fail."""
         from pydicom.filereader import read_file_meta_info
-
-        from tracermap.pipelines.results.dicom import SUMMARY
 
         # Summaries come last, so that they never announce maps that are still on their way.
         files = sorted(files, key=lambda file: file.name == SUMMARY)

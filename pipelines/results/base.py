@@ -37,8 +37,8 @@ class Delivery:
     """From the result to its page. It is handed in, so that results need not know the code that draws them."""
     dicom_source: Series | None = None
     workers: int = 1
-    summary: Callable[[Any], Any] | None = None
-    """From the result to the text that goes to a PACS with its maps."""
+    for_pacs: Callable[[Any, Path], None] | None = None
+    """Given the result and its folder of DICOM maps, it adds what a PACS needs beside them."""
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
@@ -157,11 +157,11 @@ class Result:
                 if delivery.report is not None:
                     (folder / naming.name("report.html")).write_text(delivery.report(result), "utf-8")
             if delivery.dicom_source is not None:
-                from tracermap.pipelines.results.dicom import add_summary, write_dicom
+                from tracermap.pipelines.results.dicom import write_dicom
 
                 write_dicom(folder / naming.name("dicom"), self.layers, delivery.dicom_source)
-                if delivery.summary is not None:
-                    add_summary(folder / naming.name("dicom"), delivery.summary(result))
+                if delivery.for_pacs is not None:
+                    delivery.for_pacs(result, folder / naming.name("dicom"))
             for write in writes:
                 write.result()
             record.write(folder / naming.record, checksums.result())

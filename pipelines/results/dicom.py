@@ -1,20 +1,17 @@
 """A result's maps as DICOM."""
 
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from copy import deepcopy
 from pathlib import Path
 
-from pydicom import dcmread
 from pydicom.uid import generate_uid
 
 from tracermap.imaging.dicom import write
 from tracermap.imaging.dicom.parametric_map import write_parametric_map
-from tracermap.imaging.dicom.summary import Summary, write_summary
 from tracermap.imaging.series import Series
 from tracermap.pipelines.results.maps import Map
 
-SUMMARY = "summary.dcm"
 _NOT_MEASUREMENTS = ("status", "model", "extrapolated", "density")
 
 
@@ -35,10 +32,3 @@ def write_dicom(folder: Path, maps: Mapping[str, Map], series: Series) -> None:
             write_parametric_map(folder / f"{quantity.name}_parametric_map.dcm", volume, source, number + 2)
             if quantity.units == "Gy":
                 write.write_rtdose(folder / "rtdose.dcm", volume, source, number + 3)
-
-
-def add_summary(folder: Path, summary: Summary, replaced: Sequence[Path] = ()) -> None:
-    """Beside the maps that `write_dicom` put in `folder`. `replaced` are the summaries of earlier results."""
-    with warnings.catch_warnings(action="ignore"):
-        maps = [dcmread(file, stop_before_pixels=True) for file in sorted(folder.glob("*.dcm"))]
-        write_summary(folder / SUMMARY, summary, maps, [dcmread(file) for file in replaced])

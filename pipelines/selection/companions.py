@@ -61,7 +61,13 @@ def companions_of(
     owners = {ct.uid: _owners(ct, _stated(ct, "FrameOfReferenceUID"), all_scans) for ct in cts}
     found = [_with_ct(scan, [ct for ct in cts if scan in owners[ct.uid]], is_preferred) for scan in scans]
 
-    drawn = [_read_contours(entry, header) for entry in entries if entry.modality != "CT" for header in entry.headers]
+    drawn, studies = [], {_stated(scan.entry, "StudyInstanceUID") for scan in scans}
+    for entry in (each for each in entries if each.modality != "CT"):
+        try:
+            drawn += [_read_contours(entry, header) for header in entry.headers]
+        except InputError:
+            if _stated(entry, "StudyInstanceUID") in studies:
+                raise
     replaced = {each.replaces for each in drawn} - {""}
     for contours in (each for each in drawn if each.names and each.uid not in replaced):
         named = [scan for scan in all_scans if scan.entry.uid in contours.drawn_on]

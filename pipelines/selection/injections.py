@@ -1,19 +1,21 @@
 """The emission scans among DICOM series, sorted into injections."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from itertools import combinations
 
 import numpy as np
 
-from tracermap.imaging.dicom.attributes import first_item, interpreting, moment, number, text
+from tracermap.imaging.dicom.attributes import DamagedAttributeError, first_item, interpreting, moment, number, text
 from tracermap.imaging.dicom.catalogue import Entry
 from tracermap.imaging.dicom.write import is_own_output
 from tracermap.imaging.errors import InputError
 from tracermap.imaging.series import Series, of_one_injection
 from tracermap.pipelines.ct import coverage
 
+POORER = "lacks the calibration or the attenuation correction of the others, so that scan was left out."
 _SAME_START = timedelta(minutes=1)
 _LATEST_SCAN = timedelta(days=30)
 """After its injection. Scans for dosimetry end within two weeks, and cycles lie six or more apart."""
@@ -119,12 +121,14 @@ class Survey:
 
 
 def acquired(entry: Entry) -> datetime | None:
-    with interpreting(entry.headers[0].label):
+    """None also where the time is damaged, since that must not stop a run which does not use the series."""
+    with suppress(DamagedAttributeError):
         day, time = (
             text(entry.dataset, f"Acquisition{part}") or text(entry.dataset, f"Series{part}")
             for part in ("Date", "Time")
         )
         return moment(day, time or "12") if day else None
+    return None
 
 
 def stated_half_life(entry: Entry) -> float:

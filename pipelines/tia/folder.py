@@ -14,6 +14,7 @@ from tracermap.pipelines.results.record import Record
 from tracermap.pipelines.results.tia import TiaResult
 from tracermap.pipelines.selection.companions import Companions, companions_of
 from tracermap.pipelines.selection.injections import (
+    POORER,
     Injection,
     Scan,
     Survey,
@@ -76,9 +77,8 @@ def from_sources(options: TiaOptions, engine: Engine, record: Record) -> TiaResu
     others = [s for each in found.injections for s in each.scans if all(s.entry is not own.entry for own in scans)]
     companions = companions_of(scans, [*scans, *others], export.entries, export.is_named)
     companions = [_wanted(export, each, options, record) for each in companions]
-    # From these, dose finds the first scan again.
-    record.set("series", ",".join(scan.entry.key for scan in scans), "given" if export.named else "read")
     record.note(chosen=_account(export, injection, scans, companions))
+    # From these, dose finds the first scan again.
     record.note(scan_series=",".join(scan.entry.key for scan in scans))
 
     opened = [_labelled(export, scan) for scan in scans]
@@ -166,10 +166,7 @@ def _one_of_each(
     groups = [[scan] for scan in injection.scans] if is_told else acquisitions(injection.scans)
     for group in [] if export.named else poorer_among(groups):
         groups.remove(group)
-        record.warn(
-            f"Series {export.handle(group[0].entry)} lacks the calibration or the attenuation correction of the "
-            "others, so that scan was left out."
-        )
+        record.warn(f"Series {export.handle(group[0].entry)} {POORER}")
     example = f"as in --series {','.join(export.handle(group[0].entry) for group in groups)}"
     for entry, error in found.unreadable:
         if entry.is_attenuation_corrected and injection.may_hold(entry):

@@ -7,6 +7,7 @@ from .pipelines.interface.api import dose as dose
 from .pipelines.interface.api import inspect as inspect
 from .pipelines.interface.api import load as load
 from .pipelines.interface.api import pet as pet
+from .pipelines.interface.api import serve as serve
 from .pipelines.interface.api import tacs as tacs
 from .pipelines.interface.api import tia as tia
 from .pipelines.interface.api import train as train
