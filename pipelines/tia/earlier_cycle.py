@@ -61,8 +61,7 @@ class EarlierCycle:
         if result.nuclide != nuclide:
             cause = f"it is of {result.nuclide}, and this cycle of {nuclide}"
             raise InputError(source, f"{cause}. Give a cycle of the same nuclide, or run it again with --predict.")
-        if any(mine.differs_from(other) for mine in record.patients for other in result.record.patients):
-            raise InputError(source, "it is of another patient. Give an earlier cycle of this one.")
+        record.require_same_patient(result.record, source)
         times = [len(set(each.hours)) for each in result.readings]
         if max(times or [len(result.image.scans) if result.image else 2]) < 2:
             raise InputError(source, "it has one time point, so shows no kinetics. Give a cycle that had several.")
