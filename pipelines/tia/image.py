@@ -93,12 +93,13 @@ def from_scans(
         )
     ]
     tables = {"curves": reading_rows(regions, hours, measured.fractions, injected)}
+    beside = []
     if contours.resolution != "off" and any(region.size for region in drawn):
         corrected = corrected_readings(stack, grid, measured, contours.resolution, record)
         gains = np.nansum(corrected.fractions, axis=0) / (np.nansum(measured.fractions, axis=0) + 1e-300)
         lent = fitted.lent.corrected(regions, gains, model) if fitted.lent else None
         fits = fit_curves(region_curves(regions, hours, corrected.fractions, injected), model, lent)
-        columns = [own | other for own, other in zip(corrected_columns(corrected, fits), columns, strict=True)]
+        beside = corrected_columns(corrected, fits)
         tables["curves_pvc"] = reading_rows(regions, hours, corrected.fractions, injected)
     elif contours.resolution not in ("auto", "off"):
         record.ignore("resolution", "There are no regions to correct")
@@ -107,5 +108,5 @@ def from_scans(
     previews = [Preview(partial(Shades.of_scan, stack, index, view)) for index in range(shown)]
     kept = coarse_scans(stack, fitted.maps["tiac"], grid, view.box) if len(scans) > 1 else None
     details = TiaImageDetails(injected, places, view, drawn, mask is not None, previews, kept)
-    added = FromScans(layers, tables, columns, details, measured.statuses)
+    added = FromScans(layers, tables, columns, details, measured.statuses, beside)
     return tia_result(curves, fitted.regions, first.timeline, model, options, added, delivery, record)

@@ -41,6 +41,8 @@ class FromScans:
     details: TiaImageDetails | None = None
     statuses: list[Status] = field(default_factory=list)
     """What qualifies each region's value, whatever its fit."""
+    corrected: list[Row] = field(default_factory=list)
+    """The columns for partial volume, which stand beside the measured integrals."""
 
 
 def tia_result(
@@ -57,6 +59,7 @@ def tia_result(
     more, zeros = scans.columns or [{}] * len(curves), [_zero(curve, options.reading.injected_at) for curve in curves]
     with attributed_to(timeline.facts.source):
         first = release_columns(curves, fits, zeros, model, limit, record) if limit else [{}] * len(curves)
+    first = [pvc | own for pvc, own in zip(scans.corrected or [{}] * len(curves), first, strict=True)]
     rows = [
         curve_row(curve, fit, model, method.name, released, own)
         for curve, fit, released, own in zip(curves, fits, first, more, strict=True)
