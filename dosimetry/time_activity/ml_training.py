@@ -102,7 +102,7 @@ def _examples(family: Family, uniform: Array, decay_rate: float) -> Array:
 
 
 def _train(families: Sequence[Family], decay_rate: float, hours: Array, size: Size) -> Arrays:
-    from sklearn.cluster import KMeans
+    from scipy.cluster.vq import kmeans2
     from threadpoolctl import threadpool_limits
 
     uniform = even_points(_EXAMPLES)
@@ -120,7 +120,7 @@ def _train(families: Sequence[Family], decay_rate: float, hours: Array, size: Si
         count = int(np.clip(share * size.prototypes, 1, len(examples) // 4 + 1))
         # The points are already spread evenly, so the first of them make a good start. One thread keeps sums exact.
         with threadpool_limits(1), warnings.catch_warnings(action="ignore"):
-            cluster = KMeans(count, init=features[:count], n_init=1, max_iter=3).fit(features).labels_
+            cluster = kmeans2(features, features[:count], iter=4, minit="matrix")[1]
         order = np.argsort(cluster, kind="stable")
         for group in np.split(examples[order], np.flatnonzero(np.diff(cluster[order])) + 1):
             classes.append(family.curve_class)
