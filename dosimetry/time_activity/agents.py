@@ -19,6 +19,8 @@ OTHER, UNKNOWN, MICROSPHERES, IODIDE = "other", "unknown", "microspheres", "sodi
 """`OTHER` is an agent with no prior of its own. `IODIDE` leaves open whether the patient has a thyroid."""
 _IODINES = "I-131 I-123 I-124"
 _METALS = "Lu-177 Tb-161 Ac-225 Pb-212 Cu-67 Cu-64 Ga-68 Ga-67 In-111 Sc-44 Y-86"
+_SERIAL_ODDS = 3.0
+"""The most that microspheres have against other agents for serial readings, since they need only one."""
 
 
 @dataclass(frozen=True)
@@ -114,6 +116,8 @@ def built_in_settings(shares: Mapping[str, float]) -> PriorSettings:
             decay = {key: value for key, value in content.items() if key == "nuclide_half_life_h"}
             for family in content.get(kind) or _content(OTHER)[kind]:
                 own = decay if kind in content and "half_life_h" in family else {}
+                if agent == MICROSPHERES and kind in content and 0 < _SERIAL_ODDS * (1 - share) < share:
+                    own = own | {"serial_weight": _SERIAL_ODDS * (1 - share) * family["weight"]}
                 curves.append(family | own | {"weight": share * family["weight"]})
         settings[kind] = {"format": FORMAT, "name": ", ".join(shares), "curves": _merged(curves)}
     return settings

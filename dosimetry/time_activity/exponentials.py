@@ -12,6 +12,7 @@ from tracermap.kinetics.core.curves import Array
 LN2 = float(np.log(2))
 _NEVER = 1e30
 """The half-life that stands in for that of a phase which a curve lacks."""
+_AS_DECAY = 1.003
 
 
 class CurveClass(IntEnum):
@@ -75,6 +76,10 @@ class Exponentials:
     def curve_class(self) -> Array:
         signs = [self.middle_amplitude > 0, self.early_amplitude > 0, self.early_amplitude < 0]
         return np.select(signs, [CurveClass.TRI, CurveClass.BI, CurveClass.UPTAKE], CurveClass.MONO)
+
+    def only_decay(self, decay_rate: float) -> Array:
+        """Which curves have no biology to speak of."""
+        return np.asarray((self.early_amplitude == 0) & (self.rate < _AS_DECAY * decay_rate))
 
     def scaled(self, factor: Array) -> Self:
         return replace(self, **{name: values * factor for name, values in vars(self).items() if "amplitude" in name})

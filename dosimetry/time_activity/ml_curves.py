@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 
 import numpy as np
 from scipy.special import chdtri, ndtri
@@ -11,6 +12,7 @@ from tracermap.dosimetry.time_activity.families import PARAMETERS, TAIL_SHARE, e
 from tracermap.dosimetry.time_activity.ml_refining import ALL_LEVELS, Refiner
 from tracermap.dosimetry.time_activity.ml_training import FOR_CURVES, Prototypes, octaves_of
 from tracermap.dosimetry.time_activity.ml_weights import USUAL_LEVELS, Candidates, Measurement, Weights, chance_seen
+from tracermap.dosimetry.time_activity.prior import Family
 from tracermap.dosimetry.time_activity.study import Kind, Schedule, TherapyStudy
 from tracermap.kinetics.core.curves import Array
 
@@ -22,6 +24,8 @@ _REMOTE = 5.0
 _UPPER_REACH = 1.8
 """The normal quantile below which about 96% lies."""
 _LEAST_SD = 0.005
+_EXPECTED = 0.9
+"""Under a prior that is this sure of activity staying in place, any curve that clears is an unusual one."""
 _RESOLVED = 25
 """With fewer prototypes than this in a posterior, the tails and three-phase curves among them are too sparse."""
 _SPARSE_SHARE, _DOUBTFUL_FIT = 0.15, 0.01
@@ -44,14 +48,13 @@ class Prediction:
 @dataclass(frozen=True)
 class CurvePredictor:
     study: TherapyStudy
-    _prototypes: dict[tuple[Kind, tuple[float, ...]], Prototypes] = field(default_factory=dict)
-    _tails: dict[Kind, tuple[Prototypes, Refiner]] = field(default_factory=dict)
+    _prototypes: dict[tuple[object, ...], Prototypes] = field(default_factory=dict)
 
     def predict(self, schedule: Schedule, readings: Array) -> Prediction:
         """`readings` is (readings, curves)."""
         table = np.empty((readings.shape[1], PARAMETERS + 7))
         for members, weights in self._posteriors(schedule, readings):
-            table[members] = _summary(weights, schedule.kind, readings[0, members])
+            table[members] = _summary(weights, schedule.kind, readings[0, members], self.study.decay_rate)
         chosen, probability, log_size, integral, relative_sd, tail, misfit = table[:, PARAMETERS:].T
         curves, decay_rate = unit_curves(chosen, table[:, :PARAMETERS]), self.study.decay_rate
         if schedule.distinct == 1 and schedule.kind is not Kind.WHOLE_BODY:
@@ -59,7 +62,9 @@ class CurvePredictor:
         else:
             curves = _with_integral(curves.scaled(np.exp(log_size)), integral, decay_rate)
         # Where no curve of that class can have the best estimate as its integral, the gap is an error too.
-        gap = integral / curves.integral() - 1
+        gap, prototypes = integral / curves.integral() - 1, self._prototypes_for(schedule)
+        if prototypes.weight @ prototypes.curves.only_decay(decay_rate)[:, 0] > _EXPECTED:
+            tail = np.where(curves.only_decay(decay_rate), tail, 1)
         return Prediction(curves, np.sqrt(relative_sd**2 + gap**2 + _LEAST_SD**2), probability, tail, misfit)
 
     def plausible_curves(self, schedule: Schedule, readings: Array) -> tuple[Exponentials, Array]:
@@ -87,17 +92,17 @@ class CurvePredictor:
             misfits.append(fewer.likelihood(others, {1.0: 1}).weigh(readings).misfit[0])
         return np.array(misfits)
 
-    def _prepared(self, schedule: Schedule) -> tuple[Measurement, Candidates]:
+    def _prototypes_for(self, schedule: Schedule) -> Prototypes:
         kind, hours, decay_rate = schedule.kind, schedule.hours, self.study.decay_rate
-        prior = self.study.priors[kind]
-        if kind not in self._tails:
-            tails = tail_families(can_rise=not kind.is_whole_body)
-            spread = Prototypes.spread_over(tails, decay_rate, _TAIL_PROTOTYPES)
-            self._tails[kind] = spread, Refiner.of(prior.families, tails, decay_rate)
-        if (key := (kind, octaves_of(hours))) not in self._prototypes:
-            trained = Prototypes.trained(self.study.cache, prior.families, decay_rate, hours, FOR_CURVES)
-            self._prototypes[key] = trained.with_tails(self._tails[kind][0], TAIL_SHARE)
-        prototypes, measurement = self._prototypes[key], Measurement(schedule, prior.noise, decay_rate)
+        families = self.study.priors[kind].families_for(hours)
+        if (key := (kind, families, octaves_of(hours))) not in self._prototypes:
+            trained = Prototypes.trained(self.study.cache, families, decay_rate, hours, FOR_CURVES)
+            self._prototypes[key] = trained.with_tails(_tail_prototypes(kind, decay_rate), TAIL_SHARE)
+        return self._prototypes[key]
+
+    def _prepared(self, schedule: Schedule) -> tuple[Measurement, Candidates]:
+        hours, decay_rate, prototypes = schedule.hours, self.study.decay_rate, self._prototypes_for(schedule)
+        measurement = Measurement(schedule, self.study.priors[schedule.kind].noise, decay_rate)
         curves = prototypes.curves.select(np.s_[:, 0])
         expected = curves(hours)
         weight = prototypes.weight * (
@@ -110,7 +115,7 @@ class CurvePredictor:
     def _posteriors(self, schedule: Schedule, readings: Array) -> Iterator[tuple[Array, Weights]]:
         """Groups of curves with their weights. A curve that comes again has been refined."""
         measurement, candidates = self._prepared(schedule)
-        curves = readings.T.astype(float)
+        curves, families = readings.T.astype(float), self.study.priors[schedule.kind].families_for(schedule.hours)
         # Curves of like shape have much the same hopeful prototypes, so they are weighed together.
         shapes = curves / (np.abs(curves).sum(axis=1, keepdims=True) + 1e-300)
         order = np.argsort(shapes @ schedule.hours)
@@ -126,8 +131,21 @@ class CurvePredictor:
                 weights = likelihood.select(needed).weigh(curves[members], allowed[:, needed])
                 yield members, weights
                 for member in members[_needs_refining(weights, measurement, curves[members])]:
-                    finer = self._tails[schedule.kind][1].candidates(measurement, curves[member])
+                    finer = _refiner(families, schedule.kind, self.study.decay_rate).candidates(
+                        measurement, curves[member]
+                    )
+                    finer = finer.select(np.flatnonzero(measurement.hopeful(finer, curves[[member]])))
                     yield np.array([member]), measurement.likelihood(finer, ALL_LEVELS).weigh(curves[[member]])
+
+
+@lru_cache(maxsize=16)
+def _tail_prototypes(kind: Kind, decay_rate: float) -> Prototypes:
+    return Prototypes.spread_over(tail_families(can_rise=not kind.is_whole_body), decay_rate, _TAIL_PROTOTYPES)
+
+
+@lru_cache(maxsize=16)
+def _refiner(families: tuple[Family, ...], kind: Kind, decay_rate: float) -> Refiner:
+    return Refiner.of(families, tail_families(can_rise=not kind.is_whole_body), decay_rate)
 
 
 def _needs_refining(found: Weights, measurement: Measurement, curves: Array) -> Array:
@@ -151,30 +169,39 @@ def _is_smooth(found: Weights, measurement: Measurement, curves: Array) -> Array
     return np.asarray(np.sum((left @ rough) ** 2, axis=1) < chdtri(len(hours) - terms, 1 - _RARELY_SMOOTH))
 
 
-def _summary(found: Weights, kind: Kind, first_reading: Array) -> Array:
+def _summary(found: Weights, kind: Kind, first_reading: Array, decay_rate: float) -> Array:
     """For each curve, the mean parameters of its likeliest class, and the figures that `predict` unpacks."""
     weight, candidates, log_size, size_variance = found.weight, found.candidates, found.log_size, found.size_variance
     if kind is Kind.RELATIVE:  # the first reading stands for a known amount, whatever its error
         log_size = np.log(np.abs(first_reading[:, None]) / np.maximum(candidates.expected[0], 1e-300) + 1e-300)
         size_variance = np.zeros(len(weight))
     log_value = log_size + np.log(candidates.curves.integral())
-    centre = np.sum(weight * log_value, axis=1, keepdims=True)
-    # Mean deviations and a limited pull keep a remote chance of another curve from swamping the usual error.
-    pull = log_value - centre
-    for _ in range(3):
-        reach = _REMOTE * np.sum(weight * np.abs(pull), axis=1, keepdims=True)
-        centre = centre + np.sum(weight * np.clip(log_value - centre, -reach, reach), axis=1, keepdims=True)
-        pull = np.clip(log_value - centre, -reach, reach)
+    # Activity either stays in place or does not. Where it probably does, the other chance only adds to the error.
+    stays = weight * candidates.curves.only_decay(decay_rate)
+    chance = stays.sum(axis=1, keepdims=True)
+    trusted = np.where(chance > 0.5, stays / np.maximum(chance, 0.5), weight)
+    centre = _robust_mean(log_value, trusted)
     # Where the logarithm is very uncertain, two deviations must still reach a truth of several times the estimate.
     log_sd = SD_PER_MEAN_DEVIATION * np.sum(weight * np.abs(log_value - centre), axis=1)
     deviation = np.maximum(log_sd, np.expm1(_UPPER_REACH * np.minimum(log_sd, 3)) / 2)
     is_of_class = candidates.curve_class == np.array(list(CurveClass))[:, None]
-    by_class = weight @ is_of_class.T
-    chosen, probability = by_class.argmax(axis=1), by_class.max(axis=1)
-    within = weight * is_of_class[chosen] / probability[:, None]
+    chosen = np.argmax(trusted @ is_of_class.T, axis=1)
+    within, probability = trusted * is_of_class[chosen], np.sum(weight * is_of_class[chosen], axis=1)
+    within /= within.sum(axis=1, keepdims=True)
     figures = [chosen + 1, probability, np.sum(within * log_size, axis=1), np.exp(centre[:, 0])]
     figures += [np.sqrt(deviation**2 + size_variance), weight @ candidates.is_tail, found.misfit]
     return np.column_stack([within @ candidates.parameters, *figures])
+
+
+def _robust_mean(values: Array, weight: Array) -> Array:
+    """A limited pull keeps a remote chance of another curve from shifting the estimate."""
+    centre = np.sum(weight * values, axis=1, keepdims=True)
+    pull = values - centre
+    for _ in range(3):
+        reach = _REMOTE * np.sum(weight * np.abs(pull), axis=1, keepdims=True)
+        centre = centre + np.sum(weight * np.clip(values - centre, -reach, reach), axis=1, keepdims=True)
+        pull = np.clip(values - centre, -reach, reach)
+    return np.asarray(centre)
 
 
 def _with_integral(curves: Exponentials, target: Array, decay_rate: float) -> Exponentials:

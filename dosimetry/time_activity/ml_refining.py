@@ -23,7 +23,7 @@ from tracermap.dosimetry.time_activity.ml_weights import USUAL_LEVELS, Candidate
 from tracermap.dosimetry.time_activity.prior import Family
 from tracermap.kinetics.core.curves import Array
 
-ALL_LEVELS = {0.1: 0.02, **USUAL_LEVELS, 3.5: 0.04, 6.0: 0.002}
+ALL_LEVELS = {0.1: 0.02, 0.22: 0.02, **USUAL_LEVELS, 3.5: 0.04, 6.0: 0.002}
 """With very clean and very erratic readings, which prototypes cannot serve."""
 _SEARCHED = np.array([(0.1, 1e-5), (0.7, 3e-4), (1.6, 3e-3)])
 """The errors at which curves are searched for: a multiple of the prior's noise, and a share of the peak."""

@@ -1,9 +1,11 @@
 """ML1 and ML2 for voxels, helped by the image's own noise level and each voxel's neighbours.
 
 Counting noise is the same at every level once the square root is taken, so shapes are compared as roots. Tissue far
-from a voxel has no say in its value: of the whole study, only the grain of its noise is used.
+from a voxel has no say in its value: of the whole study, only the grain of its noise is used, and for
+Y-90 and Ho-166 without an agent, whether the activity stays in place.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Self
@@ -15,6 +17,7 @@ from tracermap.dosimetry.time_activity.families import tail_families
 from tracermap.dosimetry.time_activity.ml_curves import CurvePredictor
 from tracermap.dosimetry.time_activity.ml_training import FOR_VOXEL_TAILS, FOR_VOXELS, Prototypes
 from tracermap.dosimetry.time_activity.ml_weights import chance_seen
+from tracermap.dosimetry.time_activity.prior import Family
 from tracermap.dosimetry.time_activity.study import Kind, Schedule, TherapyStudy, complete_voxel_parts
 from tracermap.dosimetry.time_activity.voxel_noise import NOISE_REACH, local_variance, standing_out
 from tracermap.kinetics.core.compiled import project
@@ -106,8 +109,9 @@ class VoxelPredictor:
 
     @classmethod
     def learn(cls, regions: CurvePredictor, sample: list[VoxelCurves[Schedule]]) -> Self:
-        prototypes = voxel_prototypes(regions.study, sample[0].timing.hours)
-        return cls(RootSpace.measure(prototypes, _most_complete(sample)), regions)
+        patches = _most_complete(sample)
+        prototypes = voxel_prototypes(regions.study, _families_of_study(regions, patches), sample[0].timing.hours)
+        return cls(RootSpace.measure(prototypes, patches), regions)
 
     @property
     def reach(self) -> int:
@@ -160,10 +164,21 @@ def _spans(hours: Array, mean_life: float) -> Array:
     return np.asarray(spans / spans.sum())
 
 
-def voxel_prototypes(study: TherapyStudy, hours: Array) -> Prototypes:
+def _families_of_study(regions: CurvePredictor, patches: list[VoxelCurves[Schedule]]) -> tuple[Family, ...]:
+    """One voxel cannot tell microspheres from an agent that clears, so the parts that keep most activity decide."""
+    families = regions.study.priors[Kind.ORGAN].families
+    others = tuple(family for family in families if family.serial_weight is None)
+    if len(others) in (0, len(families)) or patches[0].timing.distinct == 1:
+        return families
+    sums = np.column_stack([patch.values.sum(axis=1, dtype=float) for patch in patches])
+    stays = regions.predict(patches[0].timing, sums).curves.only_decay(regions.study.decay_rate)
+    return families if sums[-1, stays].sum() >= sums[-1, ~stays].sum() else others
+
+
+def voxel_prototypes(study: TherapyStudy, families: Sequence[Family], hours: Array) -> Prototypes:
     trained = partial(Prototypes.trained, study.cache, decay_rate=study.decay_rate, hours=hours)
     tails = [family for family in tail_families(can_rise=True) if family.curve_class is not CurveClass.TRI]
-    expected = trained(study.priors[Kind.ORGAN].families, size=FOR_VOXELS)
+    expected = trained(families, size=FOR_VOXELS)
     return expected.with_tails(trained(tails, size=FOR_VOXEL_TAILS), _TAIL_SHARE)
 
 

@@ -92,11 +92,14 @@ class Measurement:
     ) -> "Likelihood":
         level, background = np.array([(a, b) for a in levels for b in backgrounds]).T[:, :, None, None]
         odds = np.array([a * b for a in levels.values() for b in backgrounds.values()])
-        expected = np.ascontiguousarray(candidates.expected.T)
-        precision = 1 / ((level * self.noise) ** 2 * expected**2 + (background * candidates.peak[:, None]) ** 2)
-        weighted, ones = precision * expected, np.ones(expected.shape[1])
-        terms = np.concatenate([precision, weighted, (weighted * expected) @ ones[:, None]], axis=-1)
-        log_prior = np.log(odds)[:, None] + np.log(candidates.weight + 1e-300) + np.log(precision) @ ones / 2
+        expected, peak, count = candidates.expected, candidates.peak, len(candidates.expected)
+        variance = (level * self.noise) ** 2 * (expected / peak) ** 2 + background**2  # in units of the peak
+        log_width = np.log(variance, dtype=np.float32).sum(axis=1) / 2 + count * np.log(peak)
+        terms = np.empty((len(odds), 2 * count + 1, len(peak)))
+        np.divide(peak**-2, variance, out=terms[:, :count])
+        np.multiply(terms[:, :count], expected, out=terms[:, count:-1])
+        np.einsum("erc,rc->ec", terms[:, count:-1], expected, out=terms[:, -1])
+        log_prior = np.log(odds)[:, None] + np.log(candidates.weight + 1e-300) - log_width
         return Likelihood(self, candidates, list(levels), terms, log_prior)
 
     def hopeful(self, candidates: Candidates, readings: Array) -> Array:
@@ -114,12 +117,12 @@ class Likelihood:
     candidates: Candidates
     levels: list[float]
     terms: Array
-    """(errors, candidates, 2·readings + 1): the factors of y², of −2y and of 1 in chi-square."""
+    """(errors, 2·readings + 1, candidates): the factors of y², of −2y and of 1 in chi-square."""
     log_prior: Array
     """(errors, candidates), with the likelihood's own normalisation."""
 
     def select(self, chosen: Array) -> Self:
-        terms, log_prior = (values.take(chosen, axis=1) for values in (self.terms, self.log_prior))
+        terms, log_prior = (values.take(chosen, axis=-1) for values in (self.terms, self.log_prior))
         return replace(self, candidates=self.candidates.select(chosen), terms=terms, log_prior=log_prior)
 
     def weigh(self, readings: Array, allowed: Array | bool = True) -> Weights:
@@ -153,7 +156,7 @@ class Likelihood:
 
     def chi_square(self, readings: Array) -> tuple[Array, Array, Array]:
         """(errors, curves, candidates) at the best amplitude A, with 1/A and the likelihood's curvature in ln A."""
-        count, terms = readings.shape[1], self.terms.swapaxes(1, 2)
+        count, terms = readings.shape[1], self.terms
         if self.measurement.is_anchored:
             return np.column_stack([readings**2, -2 * readings, np.ones(len(readings))]) @ terms, np.ones(1), np.ones(1)
         # The error scales with the amplitude, so the best 1/A solves a quadratic: yy/A² = yu/A + count.

@@ -1,10 +1,11 @@
 """The curves that a kind of patient is expected to have. `docs/therapy.md` describes the settings."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 from tracermap.dosimetry.time_activity.exponentials import LN2, CurveClass
+from tracermap.kinetics.core.curves import Array
 from tracermap.kinetics.core.errors import ModelError
 
 FORMAT = 1
@@ -32,6 +33,8 @@ class Family:
     """Whether the terminal half-life leaves out physical decay."""
     included_decay: float | None = field(default=None, repr=False)
     """The decay rate that the half-lives include, where that may be another nuclide's than the study's."""
+    serial_weight: float | None = field(default=None, repr=False)
+    """Its weight for a curve that was measured at several times, where that differs."""
 
 
 @dataclass(frozen=True)
@@ -40,6 +43,11 @@ class Prior:
     noise: float
     """The usual relative error of one reading of a region or probe."""
     families: tuple[Family, ...]
+
+    def families_for(self, hours: Array) -> tuple[Family, ...]:
+        """With the weights that hold for a curve measured at these times."""
+        is_serial = hours.min() < hours.max()
+        return tuple(replace(f, weight=f.serial_weight) if is_serial and f.serial_weight else f for f in self.families)
 
     @classmethod
     def from_settings(cls, settings: Mapping[str, Any]) -> Self:
@@ -63,7 +71,7 @@ def _family(settings: Any) -> Family:
         raise ModelError('each [[curves]] table needs class = "mono", "bi", "tri" or "uptake".')
     curve_class, biological = CurveClass[name], "biological_half_life_h" in settings
     keys = ["biological_" * (biological and key == "half_life_h") + key for key in _RANGES[curve_class]]
-    _only(settings, {"class", "weight", *keys, *[_MEASURED_WITH] * (not biological)})
+    _only(settings, {"class", "weight", "serial_weight", *keys, *[_MEASURED_WITH] * (not biological)})
     ranges = []
     for key in keys:
         if not isinstance(pair := settings.get(key), list) or len(pair) != 2:
@@ -73,7 +81,9 @@ def _family(settings: Any) -> Family:
             raise ModelError(f"{key} = {pair} is not a possible range. Put the lowest first, and keep shares below 1.")
         ranges.append((low, high))
     included = LN2 / _positive(settings[_MEASURED_WITH], _MEASURED_WITH) if _MEASURED_WITH in settings else None
-    return Family(curve_class, _positive(settings.get("weight", 1), "weight"), tuple(ranges), biological, included)
+    serial = _positive(settings["serial_weight"], "serial_weight") if "serial_weight" in settings else None
+    weight = _positive(settings.get("weight", 1), "weight")
+    return Family(curve_class, weight, tuple(ranges), biological, included, serial)
 
 
 def _only(settings: Mapping[str, Any], allowed: set[str]) -> None:

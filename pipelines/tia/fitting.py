@@ -36,9 +36,10 @@ def prepare_model(
     note_model(record, model, method)
     record.note(nuclide=timeline.nuclide)
     is_assumed = priors[Kind.ORGAN].name.startswith(f"{MICROSPHERES}, ")
-    if is_assumed and model.uses_priors and min(curves.timing.distinct for curves in sample) == 1:
+    if is_assumed and model.uses_priors and min(curves.timing.distinct for curves in sample) <= 2:
         record.warn(
-            f"With one reading, {timeline.nuclide} was taken to stay in place, as microspheres do. See --agent."
+            f"{timeline.nuclide} was taken to stay in place, as microspheres do, unless it fell faster than it decays. "
+            "One or two readings can hardly show that, so give --agent."
         )
     return model
 

@@ -71,6 +71,8 @@ def tia_result(
         with checks.checking(record, checks.VOXEL_SUMS):
             _warn_of_disagreement(rows, record)
     counts = count_statuses(scans.layers, "curves", rows, record)
+    if model.uses_priors and sum(fit.status is Status.OUTSIDE_PRIOR for fit in fits) > len(fits) / 2:
+        record.warn("Most curves are unlike their prior. Check --agent, --nuclide and --decay-corrected-to.")
     unaided = [row for row in rows if not row.get("previous_weight")]
     if uncertain := [row["region"] for row in unaided if row.get("extrapolated", 0) > _MOSTLY_EXTRAPOLATED]:
         record.warn(

@@ -10,7 +10,7 @@ from tracermap.dosimetry.time_activity.agents import priors_from
 from tracermap.dosimetry.time_activity.ml_paper import Published
 from tracermap.dosimetry.time_activity.ml_training import FOR_CURVES, Prototypes
 from tracermap.dosimetry.time_activity.ml_voxels import voxel_prototypes
-from tracermap.dosimetry.time_activity.study import TherapyStudy
+from tracermap.dosimetry.time_activity.study import Kind, TherapyStudy
 from tracermap.imaging.errors import InputError
 from tracermap.pipelines.options.job import Request, require
 from tracermap.pipelines.results.publish import Destination, LooseFiles
@@ -50,8 +50,8 @@ def run(request: Request[TrainOptions]) -> Trained:
             Published.trained(study, hours)
         else:
             for prior in study.priors.values():
-                Prototypes.trained(trained, prior.families, study.decay_rate, hours, FOR_CURVES)
-            voxel_prototypes(study, hours)
+                Prototypes.trained(trained, prior.families_for(hours), study.decay_rate, hours, FOR_CURVES)
+            voxel_prototypes(study, study.priors[Kind.ORGAN].families, hours)
         inputs = [Path(options.prior)] if options.prior else []
         destination.publish(lambda folder: write_model(folder / path.name, description, trained.held), inputs)
     return Trained(str(options.out), description)

@@ -94,6 +94,13 @@ def test_microspheres_only_decay(nuclide, hours):
     assert fit.values["tiac"] == pytest.approx(life / LN2, rel=0.01)
 
 
+@pytest.mark.parametrize(("agent", "status"), [(None, Status.FITTED), ("microspheres", Status.OUTSIDE_PRIOR)])
+def test_yttrium_that_clears_is_not_held_in_place(agent, status):
+    error, deviations, fit = errors([((1, 1), (25, 42))], [2, 24, 48, 72], 0.03, "Y-90", "organ", agent=agent)
+    assert abs(np.median(error)) < 0.04 and np.mean(np.abs(deviations) < 2) >= 0.9
+    assert np.mean(fit.status == status) >= 0.9
+
+
 def test_an_agents_half_lives_follow_the_nuclide():
     """A kidney with DOTATATE's 52 h under Lu-177 has 35 h under Y-90."""
     fit = dosimetry.fit([0.5 ** (72 / 35)], [72], 64.1, agent="DOTATOC")

@@ -55,6 +55,13 @@ def test_one_scan_of_microspheres_is_what_was_measured_times_the_mean_life():
     np.testing.assert_allclose(tiac, scan * 1e4 * 2 ** (20 / 64.1) * 64.1 / LN2 / 7.4e9, rtol=0.005)
 
 
+@pytest.mark.parametrize("life", [64.1, 30])
+def test_noisy_scans_of_yttrium_decide_together_whether_it_stays(life):
+    rng, hours = np.random.default_rng(0), [4, 24, 72]
+    result = tia([rng.poisson(5 * ORGAN * 0.5 ** (t / life)) for t in hours], hours, nuclide="Y-90")
+    assert np.nanmean(result.maps["tiac"].get_fdata()[ORGAN]) == pytest.approx(5e4 * life / LN2 / 7.4e9, rel=0.06)
+
+
 def test_the_run_says_where_the_map_and_the_curve_disagree():
     """Half of the region clears fast and half slowly, which one exponential can follow only voxel by voxel."""
     scans = [ORGAN * np.where(PLACE[0] < 18, 300 * 0.5 ** (t / 10), 10 * 0.5 ** (t / 120)) for t in HOURS]

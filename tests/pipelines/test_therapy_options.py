@@ -48,6 +48,13 @@ def test_an_agent_must_fit_the_nuclide_and_have_a_use():
     assert "agent" not in result.record.settings and "--agent was not used" in result.warnings[0]
 
 
+def test_readings_overrule_a_wrong_agent_and_the_run_says_so():
+    table = {"time [h]": HOURS, "kidney [FIA]": 0.02 * 0.5 ** (HOURS / 30)}
+    result = tracermap.tia(table, nuclide="Y-90", agent="SIR-Spheres", no_report=True)
+    assert result.table[0]["tiac_h"] == pytest.approx(0.02 * 30 / LN2, rel=0.03)
+    assert any("Check --agent" in warning for warning in result.warnings)
+
+
 def test_a_model_file_for_an_agent(cli, tmp_path):
     cli("train", "--nuclide", "Lu-177", "--agent", "Pluvicto", "--times", "24h", "-o", tmp_path / "model")
     table = {"time [h]": [24], "kidney [FIA]": [0.01]}
