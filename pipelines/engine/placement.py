@@ -14,6 +14,7 @@ import numpy as np
 from tracermap.imaging.errors import InputError
 from tracermap.imaging.grid import Array, bin_volume
 from tracermap.imaging.regions import Region, box_of
+from tracermap.pipelines.engine import anatomy_match
 from tracermap.pipelines.engine.image import MaskedImage
 from tracermap.pipelines.engine.outline import AIR_LEVEL, binned, body_outline, cell_shape, clear_curves, tissue_level
 
@@ -60,11 +61,8 @@ class Tissue:
             raise InputError(
                 source, f"it does not lie on the tissue: {share:.0%} of it is in empty space. {_WAY_OUT}{naming}"
             )
-        if not is_reference and (millimetres := self._displacement(judged)):
-            raise InputError(
-                source,
-                f"it does not lie on the tissue: the image shows its shape {millimetres:.0f} mm away. {_WAY_OUT}",
-            )
+        if not is_reference and (place := self._displacement(judged) or self._better_place(judged)):
+            raise InputError(source, f"it does not lie on the tissue: the image shows its shape {place}. {_WAY_OUT}")
 
     @cached_property
     def _cells(self) -> Array:
@@ -96,9 +94,9 @@ class Tissue:
             return (len(places) - len(clear)) / len(values)
         return float(in_air.mean())
 
-    def _coarse(self, cells: Array, regions: list[Region]) -> tuple[Array, Array, Array]:
+    def _coarse(self, cells: Array, regions: list[Region], most: int = _MOST_CELLS) -> tuple[Array, Array, Array]:
         """Cells that are few enough to try every shift, the regions on them, and a cell's size in voxels."""
-        coarser = [max(min(round((cells.size / _MOST_CELLS) ** (1 / 3)), n // 8), 1) for n in cells.shape]
+        coarser = [max(min(round((cells.size / most) ** (1 / 3)), n // 8), 1) for n in cells.shape]
         cells, factors = bin_volume(cells, tuple(coarser)), np.multiply(self._factors, coarser)
         return cells, _on_cells(regions, factors, cells.shape), factors
 
@@ -117,7 +115,7 @@ class Tissue:
         is_anatomical = len(regions) >= _ANATOMICAL_REGIONS or mask.sum() > _ANATOMICAL_SHARE * tissue.sum()
         return bool(is_anatomical and _held_by_shift(mask, tissue).max() > _INSIDE * mask.sum() > 0)
 
-    def _displacement(self, regions: list[Region]) -> float:
+    def _displacement(self, regions: list[Region]) -> str | None:
         """How far away the image shows the regions' shape, if they would hold clearly more activity there."""
         (cells, mask, factors), spacing = self._coarse(self._cells, regions), np.array(self._image.grid.spacing)
         # One picture shows the outline of all tissue, and the other the brightest organs that would fill the mask.
@@ -134,8 +132,21 @@ class Tissue:
             is_same_organ = len(regions) > 1 or (mask & moved).sum() > _SAME_ORGAN * mask.sum()
             in_air = left < self._air_level * self._level
             if is_off and is_resolved and is_same_organ and (in_air or not self._may_be_meant(regions, mask)):
-                return millimetres
-        return 0.0
+                return f"{millimetres:.0f} mm away"
+        return None
+
+    def _better_place(self, regions: list[Region]) -> str | None:
+        """For a map of the anatomy. Boxes are not that, and a few small outlines may be anywhere."""
+        drawn = sorted((r for r in regions if r.inside.mean() < _NEARLY_ALL), key=lambda region: -region.size)
+        size, tissue = sum(r.size for r in drawn), np.sum(self._cells > self._level / 2) * np.prod(self._factors)
+        if 2 * size <= sum(r.size for r in regions) or (len(drawn) < _ANATOMICAL_REGIONS and size < _MOSTLY * tissue):
+            return None
+        cells, _, factors = self._coarse(self._cells, [], anatomy_match.MOST_CELLS)
+        most = anatomy_match.MOST_REGIONS - 1
+        masks = [_on_cells(group, factors, cells.shape) for group in [*([r] for r in drawn[:most]), drawn[most:]]]
+        # Where regions overlap, the smaller one counts.
+        masks = [mask & ~np.any([np.zeros_like(mask), *masks[n + 1 :]], axis=0) for n, mask in enumerate(masks)]
+        return anatomy_match.better_place(cells, masks, factors * np.array(self._image.grid.spacing))
 
     def _may_be_meant(self, regions: list[Region], mask: Array) -> bool:
         """A box may be put anywhere, and a few regions that are each even may lie on dim organs of their own."""

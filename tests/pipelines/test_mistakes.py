@@ -71,6 +71,16 @@ def test_misplaced_masks_are_refused(masks, shift, background, shows_body):
         tissue(background, 7, shows_body=shows_body).require_under(regions(*masks, shift=shift), "mask")
 
 
+@pytest.mark.parametrize("shows_body", [True, False])
+@pytest.mark.parametrize("axes", [(0,), (0, 1)])
+def test_a_map_of_the_anatomy_that_is_upside_down_is_refused(axes, shows_body):
+    left, right = (LUNGS & half for half in (np.indices(SHAPE)[2] < 32, np.indices(SHAPE)[2] >= 32))
+    anatomy, seen = [LIVER, KIDNEY, left, right, BODY & ~(LIVER | KIDNEY | LUNGS)], tissue(1, 3, shows_body=shows_body)
+    seen.require_under(regions(*anatomy, shift=(1, 1, -1)), "mask")
+    with pytest.raises(InputError, match="does not lie on the tissue"):
+        seen.require_under(regions(*(np.flip(mask, axes) for mask in anatomy)), "mask")
+
+
 @pytest.mark.parametrize("levels", [(1, 2, 3), (1, 3, 3), (1, 10, 10)])
 def test_organs_of_one_size_side_by_side_may_be_chosen_freely(levels):
     labels = np.pad(np.repeat([1, 2, 3], 8)[:, None, None] * np.ones((24, 20, 20), int), [(12, 12), (14, 14), (22, 22)])
