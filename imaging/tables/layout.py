@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from itertools import pairwise, zip_longest
+from itertools import islice, pairwise, zip_longest
 
 from tracermap.imaging.errors import InputError
 from tracermap.imaging.tables.account import Account, listed
@@ -47,15 +47,16 @@ def stacked(page: Page, wanted: Wanted, hints: Hints) -> list[Page]:
     """A page for each table, where another header follows the rows of one. Its titles go with each."""
     rows, cuts = page.rows, [0]
     current: list[str] | None = None
-    last_data = None
+    numeric: list[int] = []
     for index, (_, cells) in enumerate(rows if "time" in wanted.roles else ()):
         if any(cell[:1].isdigit() and cell[-1].isdigit() for cell in cells):
-            last_data = index if current and (cells[0][:1].isdigit() or not _facts(cells, _FACTS[:-1])) else last_data
+            numeric += [index] * bool(current)
         elif cells != current and sum(map(bool, cells)) > 1:
             header = _header(rows[index : index + 4], wanted, hints, searched=1)
             if (header and header.has_numbers) or times_in_headings(cells):
-                cuts += [] if last_data is None else [last_data + 1]
-                current, last_data = cells, None
+                of_data = (row for row in reversed(numeric) if not _facts(rows[row][1], _FACTS))
+                cuts += [row + 1 for row in islice(of_data, 1)]
+                current, numeric = cells, []
     return [replace(page, rows=rows[first:last]) for first, last in pairwise([*cuts, len(rows)])]
 
 

@@ -124,10 +124,8 @@ def _with_shared_unit(columns: list[Column], stated: set[str], account: Account)
     if len(stated) > 1 or not can_follow("", units := min(stated)):
         account.note("The line that states its units was not used.")
         return columns
-    lacking = [
-        c for c in columns if c.role in (None, "region", "value", *ACTIVITY_ROLES) and not (c.units or c.is_text)
-    ]
-    return [replace(column, units=units) if column in lacking else column for column in columns]
+    roles = (None, "region", "value", *ACTIVITY_ROLES)
+    return [replace(c, units=units) if c.role in roles and not (c.units or c.is_text) else c for c in columns]
 
 
 def _counts_up(cells: Sequence[str]) -> bool:
