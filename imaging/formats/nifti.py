@@ -104,8 +104,9 @@ def write_nifti(path: Path, grid: Grid, voxels: Voxels, window: tuple[float, flo
         file.close()
 
 
-def display_window(values: Array) -> tuple[float, float]:
-    """From zero to a level that a few outliers do not set."""
+def display_window(values: Array, *, is_signed: bool = False) -> tuple[float, float]:
+    """A range that holds zero, and that a few outliers do not set. Unless `is_signed`, a few negatives are noise."""
     finite = values[np.isfinite(values) & (values != 0)]
-    low, high = np.percentile(finite, [5, 99.5]) if len(finite) else (0, 1)
-    return float(min(low, 0) if low < -0.2 * abs(high) else 0), float(high if high > 0 else 1)
+    low, high = np.percentile(finite, [0.5 if is_signed else 5, 99.5]) if len(finite) else (0, 1)
+    low = min(low, 0) if is_signed or low < -0.2 * abs(high) else 0
+    return float(low), float(high if high > 0 else 0 if low < 0 else 1)

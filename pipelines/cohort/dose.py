@@ -43,10 +43,16 @@ def with_dose(run: Run, out: Path) -> Run:
     return replace(run, options=options, then=Run(f"{run.name}_dose", _FOLDER / run.folder, DOSE, of_dose))
 
 
+def dose_record(run: Run, out: Path) -> Path | None:
+    """The record of the run's dose, if that is no older than its `tia`."""
+    record = out / _FOLDER / run.folder / RECORD
+    is_current = recorded_outputs(record) and record.stat().st_mtime >= (out / run.folder / RECORD).stat().st_mtime
+    return record if is_current else None
+
+
 def with_dose_columns(rows: list[Row], run: Run, out: Path) -> list[Row]:
     """The rows of `tia`, each with its region's dose, if that is no older. A row such as blood's is added."""
-    record = out / _FOLDER / run.folder / RECORD
-    if not rows or not recorded_outputs(record) or record.stat().st_mtime < (out / run.folder / RECORD).stat().st_mtime:
+    if not rows or (record := dose_record(run, out)) is None:
         return rows
     doses = {row["region"]: row for row in read_rows(record.with_name("regions.tsv"), TEXT_COLUMNS)}
     if list(doses) == ["mask"] and len(rows) == 1:  # the two jobs name the whole image differently

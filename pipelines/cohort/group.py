@@ -10,9 +10,10 @@ import numpy as np
 from tracermap.imaging.errors import InputError
 from tracermap.imaging.sidecar import entities, read_json
 from tracermap.imaging.tables.write import Row, read_rows, write_rows
-from tracermap.pipelines.cohort.dose import with_dose_columns
+from tracermap.pipelines.cohort.dose import dose_record, with_dose_columns
 from tracermap.pipelines.cohort.runs import Run
 from tracermap.pipelines.options.index import resolved
+from tracermap.pipelines.results.checks import OUTLIERS, Outcome, note_check
 from tracermap.pipelines.results.loading import TEXT_COLUMNS
 from tracermap.pipelines.results.publish import Destination, recorded_outputs
 from tracermap.pipelines.results.record import Record, digest
@@ -36,29 +37,29 @@ class Group:
 
 
 def gather(runs: list[Run], out: Path, method: str | None, record: Record, *, with_report: bool) -> Group:
-    table, missing = list[Row](), list[str]()
+    table, missing, finished = list[Row](), list[str](), list[tuple[Run, Path]]()
     for run in runs:
-        rows = [row for path in _records(run, out, method) for row in _rows(run, path, record)]
+        current = {path: own for path in _records(run, out, method) if (own := _rows(run, path, record))}
+        rows = [row for own in current.values() for row in own]
+        finished += [(run, path) for path in (*current, rows and dose_record(run, out)) if path]
         table += with_dose_columns(rows, run, out)
         missing += [run.name] * (not rows)
     if not table:
         raise InputError(out, "it holds no current results of these participants. Run the participant level first.")
     record.warn(*(f"{name} has no current result, and is left out." for name in missing))
     table = _with_outliers(table)
-    record.step(
-        f"A value is an outlier if its logarithm lies over {_OUTLYING} scaled median absolute deviations from the "
-        "median "
-        f"of at least {_FEWEST_PEERS} runs of the same region, model and tracer, within its session where that has "
-        "enough."
-    )
+    _note_outliers(table, record)
 
     def write(folder: Path) -> None:
         write_rows(folder / "group.tsv", table)
         if with_report:
+            from tracermap.pipelines.cohort.members import member_of
             from tracermap.pipelines.report.group import group_page
             from tracermap.pipelines.report.page import render
 
-            (folder / "group.html").write_text(render(group_page(table, MEASURES), record.shareable()), "utf-8")
+            members = [member_of(run, path, out) for run, path in finished]
+            page = group_page(table, MEASURES, members, record.shareable())
+            (folder / "group.html").write_text(render(page), "utf-8")
         record.write(folder / "group.json")
 
     # These files only restate the participants' results, and one that was edited is kept.
@@ -97,6 +98,21 @@ def _has_changed_inputs(run: Run, record: Path, inputs: list[dict[str, Any]]) ->
     files = [file for file in places if file.exists()] or run.files_used(record)
     newer = [file for file in files if file.is_file() and file.stat().st_mtime > record.stat().st_mtime]
     return any(digest([file]) not in {each["sha256"] for each in inputs} for file in newer)
+
+
+def _note_outliers(table: list[Row], record: Record) -> None:
+    valued = [row for row in table if any(np.isfinite(row.get(name, np.nan)) for name in MEASURES)]
+    judged = sum(np.isfinite(row["robust_z"]) for row in valued)
+    if judged < max(len(valued), 1):
+        reason = f"It needs {_FEWEST_PEERS} like runs, and {len(valued) - judged} of {len(valued)} values have fewer."
+        note_check(record, OUTLIERS, Outcome.NOT_RUN, reason)
+    if judged:
+        note_check(record, OUTLIERS, Outcome.WARNED if any(row["outlier"] for row in table) else Outcome.PASSED)
+        record.step(
+            f"A value is an outlier if its logarithm lies over {_OUTLYING} scaled median absolute deviations from the "
+            f"median of at least {_FEWEST_PEERS} runs of the same region, model and tracer, within its session where "
+            "that has enough."
+        )
 
 
 def _with_outliers(rows: list[Row]) -> list[Row]:

@@ -3,7 +3,6 @@
 import os
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
@@ -27,13 +26,14 @@ from tracermap.pipelines.dose.origins import SourceFiles
 from tracermap.pipelines.dose.regional import tabulate
 from tracermap.pipelines.dose.slabs import computed, slabs_of
 from tracermap.pipelines.dose.tissue import tissue_density, with_chosen_cts
+from tracermap.pipelines.engine.previews import dose_preview
 from tracermap.pipelines.engine.scheduler import Engine
 from tracermap.pipelines.options.groups import Source
 from tracermap.pipelines.results.checks import COVERAGE, checking
 from tracermap.pipelines.results.dose import BED, DOSE, DoseResult
-from tracermap.pipelines.results.maps import Map, Preview, Shades
+from tracermap.pipelines.results.maps import Map
 from tracermap.pipelines.results.record import Record
-from tracermap.pipelines.results.tia import TIA, TiaImageDetails
+from tracermap.pipelines.results.tia import TiaImageDetails
 from tracermap.pipelines.running import delivery_for
 
 
@@ -87,7 +87,7 @@ def from_maps(
     nuclide, injected = in_all(cycles)
     with checking(record, COVERAGE):
         table, histograms = tabulate(layers, means, targets, known, injected, record)
-    shown = Preview(partial(Shades.of_map, Map(TIA, grid, maps[0].tia), image.view))
+    of_tia = image.preview if len(cycles) == 1 else None
     return DoseResult(
         record=record,
         table=table,
@@ -100,7 +100,7 @@ def from_maps(
         view=image.view,
         assumptions=list(dict.fromkeys(sentences)),
         regions=regions,
-        tia=shown if delivery.report else None,
+        preview=dose_preview(image.view, maps[0].tia, maps[0].density, of_tia) if delivery.report else None,
     )
 
 

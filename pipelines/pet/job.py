@@ -13,6 +13,7 @@ from tracermap.kinetics.inputs.function import InputKind
 from tracermap.pipelines.engine.mapping import fit_image
 from tracermap.pipelines.engine.masking import masked
 from tracermap.pipelines.engine.outline import within_body
+from tracermap.pipelines.engine.previews import pet_preview
 from tracermap.pipelines.engine.scheduler import Engine
 from tracermap.pipelines.options.groups import Source
 from tracermap.pipelines.options.job import Request, require
@@ -129,8 +130,11 @@ def _from_image(
         corrected, maps = corrected_results(correction, image, fitted, layers, refit, engine, record)
         columns, layers = corrected | columns, layers | maps
     rows = region_rows(fitted, columns)
-    view = View.around(image.grid, image.mask)
-    details = PetImageDetails(view, regions, outlines.reference, motion, registered.found if registered else None)
+    view, main = View.around(image.grid, image.mask), layers[fitted.model.outputs[0].name]
+    preview = pet_preview(image, view, main, fitted.model, curves.scale) if delivery.report else None
+    details = PetImageDetails(
+        view, regions, outlines.reference, motion, registered.found if registered else None, preview
+    )
     shares, minor = organ_shares(image, stores["status"]), minor_regions(curves, rows)
     # The mean of a whole head or body is no organ's curve.
     minor[0] |= not outlines.regions and not outlines.mask_regions

@@ -33,7 +33,7 @@ _KNOWN = {
     "dv_fp": ("DV/fP", "mL/cm^3"),
     "aic": ("AIC", ""),
     "voxels_fitted": ("Voxels with a value", SHARE),
-    "model": ("Curve", ""),
+    "model": ("Fit", ""),
     "tiac_h": ("TIAc", "h"),
     "tia_mbq_h": ("TIA", "MBq*h"),
     "tiac_voxel_sum_h": ("TIAc, sum of the map", "h"),
@@ -52,15 +52,26 @@ _KNOWN = {
     "bed_gy": ("BED", "Gy"),
     "max_activity_gbq": ("Greatest activity", "GBq"),
     "robust_z": ("Robust z", ""),
+    "previous_weight": ("Weight of the earlier cycle", SHARE),
+    "activity_mbq": ("Activity in view", "MBq"),
+    "given_as": ("Place on the command line", ""),
+    "moved_mm": ("Body moved", "mm"),
+    "organs_moved_mm": ("Organs moved by up to", "mm"),
+    **{
+        f"{phase}amplitude": (f"{phase[:-1]} amplitude".strip().capitalize(), "") for phase in ("", "early_", "middle_")
+    },
+    # A cohort's tables have the names of BIDS.
+    **{name: (name, "mL/cm^3") for name in ("VT", "VTfP")},
+    "Ki": ("Ki", "1/min"),
 }
 _UNITS = {"h": "h", "s": "s", "min": "min", "ml": "mL", "mm": "mm", "g": "g", "gy": "Gy", "mbq": "MBq", "gbq": "GBq"}
 _UNITS |= {"percent": "%"}
 """By the last word of a column's name."""
 _WORDS = {"half life": "half-life", "icc": "ICC", "vnd": "VND", "vt": "VT", "sd": "SD"}
-_PAGE_CHARACTERS = 118
-"""What fits across A4 at the printed size, with each cell's padding counted as three."""
-_WRAPPED = 26
-"""Longer text is broken over lines."""
+_DATES = ("date", "release_at")
+_PAGE_CHARACTERS = 116
+"""What fits across A4 at the printed size, with each cell's padding counted as two."""
+_WRAPPED, _LONGEST_WORD = 16, 26
 
 
 @dataclass(frozen=True)
@@ -79,7 +90,7 @@ class Column:
     def text(self, row: Row) -> str:
         value: Any = row.get(self.name)
         if not is_number(value):
-            return value if isinstance(value, str) else MISSING
+            return MISSING if not isinstance(value, str) else date_text(value) if self.name in _DATES else value
         value, deviation = value * self.factor, (row.get(self.deviation or "") or 0) * self.factor
         if deviation > 0:
             return with_deviation(value, deviation)
@@ -104,6 +115,8 @@ class Table:
     """The rows that need a second look."""
     links: Mapping[tuple[int, int], str] = field(default_factory=dict)
     """By row and column."""
+    regions: Mapping[int, int] = field(default_factory=dict)
+    """For the rows that the viewer can go to, their regions' places in it."""
 
     @property
     def parts(self) -> list[list[int]]:
@@ -116,10 +129,19 @@ class Table:
             parts[-1].append(column)
         return parts
 
+    @property
+    def classes(self) -> list[str]:
+        """For the style sheet. Words stay whole, but a longer string is broken, lest it push a column off the page."""
+        words = [[word for row in self.rows for word in row[n].split()] for n in range(len(self.headings))]
+        texts = ["word" if max(map(len, own), default=0) <= _LONGEST_WORD else "string" for own in words]
+        return ["number" if is_numeric else text for is_numeric, text in zip(self.numeric, texts, strict=True)]
+
     def _width(self, column: int) -> int:
-        longest = max((len(row[column]) for row in self.rows), default=0)
-        word = max(map(len, self.headings[column].split()), default=0)
-        return 3 + max(longest if self.numeric[column] else min(longest, _WRAPPED), min(word, _WRAPPED))
+        """The least that it needs. A number is never broken, and text is wrapped."""
+        cells = [row[column] for row in self.rows]
+        longest = max(map(len, cells), default=0)
+        word = max((len(word) for text in (self.headings[column], *cells) for word in text.split()), default=0)
+        return 2 + max(longest if self.numeric[column] else min(longest, _WRAPPED), min(word, _LONGEST_WORD))
 
 
 def column_of(rows: Sequence[Row], name: str) -> Array:
@@ -148,7 +170,7 @@ def readable(rows: Sequence[Row], columns: Iterable[Column] | None = None) -> Ta
     numeric = [not any(isinstance(row.get(each.name), str) for row in rows) for each in chosen]
     cells = [
         [
-            each.text(row) if is_numeric else row.get(each.name) or ""
+            each.text(row) if is_numeric or row.get(each.name) else ""
             for each, is_numeric in zip(chosen, numeric, strict=True)
         ]
         for row in rows
@@ -159,12 +181,17 @@ def readable(rows: Sequence[Row], columns: Iterable[Column] | None = None) -> Ta
 
 def described(name: str, quantities: Mapping[str, Quantity]) -> Column:
     """A column's title and units, from its name."""
-    if name in quantities and _KNOWN.get(name, ("", ""))[1] != SHARE and name not in ("model", "status"):
+    if (
+        name in quantities
+        and "_pvc" not in name
+        and _KNOWN.get(name, ("", ""))[1] != SHARE
+        and name not in ("model", "status")
+    ):
         return Column(name, quantities[name].title, unit_text(quantities[name].units))
     if name in _KNOWN:
         title, units = _KNOWN[name]
         return Column(name, title, "%", 100) if units == SHARE else Column(name, title, unit_text(units))
-    if not name.replace("_", "").isalnum() or not name.islower():
+    if not name.replace("_", "").isalnum() or not (name.islower() or "_" in name):
         return Column(name, name)  # already written for people
     for part, ending in (("pvc", ", corrected"), ("voxel_mean", ", mean of the map"), ("sd", ", deviation")):
         if (base := _without(name, part)) != name:
@@ -177,6 +204,10 @@ def described(name: str, quantities: Mapping[str, Quantity]) -> Column:
     for plain, printed in _WORDS.items():
         title = f" {title} ".replace(f" {plain} ", f" {printed} ").strip()
     return Column(name, title[0].upper() + title[1:], units)
+
+
+def date_text(date: str) -> str:
+    return date.replace("T", " ")
 
 
 def _without(name: str, part: str) -> str:

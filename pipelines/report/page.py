@@ -1,104 +1,78 @@
 """A report's content, and the one self-contained page that is made of it."""
 
-from collections.abc import Iterable
+import re
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
-from typing import Any
 
-import numpy as np
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
-from tracermap.imaging.grid import Array
-from tracermap.imaging.tables.write import Row, columns_of
 from tracermap.pipelines.report.charts import WIDTH, Chart
-from tracermap.pipelines.report.slices import Viewer
-from tracermap.pipelines.results.base import Result
-from tracermap.pipelines.results.record import Record
-from tracermap.pipelines.results.statuses import MOST_CHARTS
-from tracermap.pipelines.results.text import short
+from tracermap.pipelines.report.columns import Table
+from tracermap.pipelines.report.pictures import Picture
+from tracermap.pipelines.report.scene import Scene
+from tracermap.pipelines.report.summary import Summary
+from tracermap.pipelines.report.viewer import approximations, viewer_data
 from tracermap.version import __version__
 
-MAPS_NOTE = "Drag a slider to step through the slices. Black voxels have no value."
-_MOST_CELLS = 60_000
+_HERE = Path(__file__).parent
+_SCRIPTS = ("study", "drawing", "colours", "plane", "curve", "readout", "viewer")
+_MOST_ROWS = 10_000
 
 
 @dataclass(frozen=True)
 class Section:
     title: str
-    note: str = ""
-    viewers: list[Viewer] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    pictures: list[Picture] = field(default_factory=list)
     charts: list[Chart] = field(default_factory=list)
-    table: list[Row] = field(default_factory=list)
+    tables: list[Table] = field(default_factory=list)
+    scene: Scene | None = None
+    """For the viewer. The pictures then stand in for it where scripts do not run."""
+    is_small: bool = False
+    """Whether the pictures stand two in a row."""
+
+    @property
+    def has_content(self) -> bool:
+        return bool(self.pictures or self.charts or any(table.rows for table in self.tables))
 
 
 @dataclass(frozen=True)
 class Page:
-    title: str
-    figures: dict[str, str]
-    """The main numbers, by what they are."""
+    summary: Summary
     sections: list[Section]
+    methods: list[str]
+    citations: list[str]
+    settings: Table
 
 
-def render(page: Page, record: Record) -> str:
-    environment = Environment(
-        loader=FileSystemLoader(Path(__file__).parent), autoescape=True, undefined=StrictUndefined, trim_blocks=True
-    )
-    environment.filters |= {"text": record.redact, "short": short, "columns": columns_of, "setting": _setting}
-    return environment.get_template("page.html").render(
-        page=page, record=record, version=__version__, width=WIDTH, most_cells=_MOST_CELLS
-    )
+def render(page: Page) -> str:
+    sections = [section for section in page.sections if section.has_content]
+    scene = next((section.scene for section in sections if section.scene), None)
+    viewer = scene and {"data": viewer_data(scene), "note": approximations(scene), "script": _script()}
+    template = _environment().get_template("page.html")
+    return template.render(page=page, sections=sections, viewer=viewer, style=_style("content", "page", "viewer"))
 
 
-def _setting(value: Any) -> str:
-    if not isinstance(value, list | tuple):
-        return short(value)
-    return ", ".join(map(_setting, value[:40])) + ", …" * (len(value) > 40)
+def render_fragment(summary: Summary, pictures: list[Picture], charts: list[Chart]) -> str:
+    """For a notebook, which may run no scripts, and whose own page must keep its style."""
+    template = _environment().get_template("notebook.html")
+    return template.render(summary=summary, pictures=pictures, charts=charts, style=_style("content"))
 
 
-def spread(values: Any) -> str:
-    """The median and, if there are several values, the range of the middle 90%."""
-    finite = np.asarray(values, float)[np.isfinite(np.asarray(values, float))]
-    if not len(finite):
-        return "n/a"
-    low, middle, high = (short(float(f"{value:.3g}")) for value in np.percentile(finite, [5, 50, 95]))
-    return middle if len(finite) == 1 else f"{middle} ({low}–{high})"
+@cache
+def _environment() -> Environment:
+    loader = FileSystemLoader(_HERE / "templates")
+    environment = Environment(loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True)
+    environment.globals |= {"version": __version__, "chart_width": WIDTH, "most_rows": _MOST_ROWS}
+    return environment
 
 
-def column_of(table: list[Row], name: str) -> Array:
-    """NaN where a row lacks it."""
-    return np.array([row.get(name, np.nan) for row in table], float)
+def _style(*names: str) -> str:
+    return "".join((_HERE / "styles" / f"{name}.css").read_text("utf-8") for name in names)
 
 
-def fullest_column(table: list[Row], names: Iterable[str]) -> str:
-    return max(names, key=lambda name: np.count_nonzero(np.isfinite(column_of(table, name))))
-
-
-def of_regions(title: str, table: list[Row], column: str) -> dict[str, str]:
-    """Main figures: each region's value if they are few, and otherwise their spread."""
-    values = column_of(table, column)
-    if len(table) > 5:
-        return {f"{title}, median (5–95%) of {len(table)}": spread(values)}
-    return {f"{title}, {row['region'][:40]}": spread([value]) for row, value in zip(table, values, strict=True)}
-
-
-def note_on_drawn(table: list[Row]) -> str:
-    if len(table) <= MOST_CHARTS:
-        return ""
-    return f" Of {len(table)} curves {MOST_CHARTS} are drawn, those with a status first."
-
-
-def share_fitted(result: Result) -> dict[str, str]:
-    figures = {}
-    for what, counts in result.status_counts.items():
-        tried = sum(n for status, n in counts.items() if status != "outside the mask")
-        figures[f"{what} fitted without remark"] = f"{counts.get('fitted', 0):,} of {tried:,}"
-    return figures
-
-
-def status_section(result: Result, viewers: list[Viewer]) -> Section:
-    rows = [
-        {"of": what, "status": status, "count": n}
-        for what, counts in result.status_counts.items()
-        for status, n in counts.items()
-    ]
-    return Section("Status", viewers=viewers, table=rows)
+def _script() -> str:
+    """A page in one file cannot import, so the modules are joined into one."""
+    text = "".join((_HERE / "scripts" / f"{name}.js").read_text("utf-8") for name in _SCRIPTS)
+    return re.sub(r"^import .*\n", "", text, flags=re.MULTILINE)

@@ -1,20 +1,35 @@
-"""From a result to its page. The drawing code is imported only when a page is wanted."""
+"""From a result to its page, or its view in a notebook. The drawing code is imported only when one is wanted."""
+
+from importlib import import_module
+from types import ModuleType
+
+import numpy as np
 
 from tracermap.pipelines.results.base import Result
-from tracermap.pipelines.results.dose import DoseResult
-from tracermap.pipelines.results.pet import PetResult
-from tracermap.pipelines.results.tia import TiaResult
+
+_NOTEBOOK_MAPS, _NOTEBOOK_CHARTS = 6, 6
 
 
 def render_result(result: Result) -> str:
-    from tracermap.pipelines.report import dose, pet, tia
     from tracermap.pipelines.report.page import render
 
-    match result:
-        case PetResult():
-            return render(pet.pet_page(result), result.record)
-        case TiaResult():
-            return render(tia.tia_page(result), result.record)
-        case DoseResult():
-            return render(dose.dose_page(result), result.record)
-    raise TypeError(f"{type(result).__name__} has no page")
+    with np.errstate(all="ignore"):
+        return render(_kind(result).page(result))
+
+
+def render_for_notebook(result: Result) -> str:
+    """The summary with the first maps or, for a table, the first fits."""
+    from tracermap.pipelines.report.page import render_fragment
+    from tracermap.pipelines.report.pictures import map_picture
+    from tracermap.pipelines.report.summary import summarize
+
+    with np.errstate(all="ignore"):
+        scene = _kind(result).scene_of(result)
+        layers = [layer for layer in (scene.layers.values() if scene else []) if not layer.classes][:_NOTEBOOK_MAPS]
+        charts = [] if scene else _kind(result).charts_of(result)[:_NOTEBOOK_CHARTS]
+        return render_fragment(summarize(result), [map_picture(scene, layer) for layer in layers], charts)
+
+
+def _kind(result: Result) -> ModuleType:
+    """Each job's module here has `page`, `scene_of` and `charts_of`."""
+    return import_module(f"{__package__}.{result.command}")

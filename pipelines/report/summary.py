@@ -8,8 +8,8 @@ import numpy as np
 
 from tracermap.imaging.tables.write import Row
 from tracermap.pipelines.report.banner import Banner
-from tracermap.pipelines.report.columns import Column, Table, columns_for, fullest_column, readable
-from tracermap.pipelines.report.numbers import counted, is_number, number
+from tracermap.pipelines.report.columns import Column, Table, columns_for, date_text, fullest_column, readable
+from tracermap.pipelines.report.numbers import counted, is_number, number, unit_text
 from tracermap.pipelines.results.base import Result
 from tracermap.pipelines.results.checks import Finding, findings
 from tracermap.pipelines.results.dose import DoseResult
@@ -18,7 +18,7 @@ from tracermap.pipelines.results.record import Record
 from tracermap.pipelines.results.tia import TiaResult
 
 _MOST_NAMED = 4
-_INTEGRALS = ("tiac_h", "tia_mbq_h", "tiac_h_per_ml", "tia_mbq_h_per_ml")
+INTEGRALS = ("tiac_h", "tia_mbq_h", "tiac_h_per_ml", "tia_mbq_h_per_ml")
 _DOSE_METHODS = {"monte-carlo": "Monte Carlo", "local": "Local deposition", "kernel": "Voxel kernel"}
 
 
@@ -51,7 +51,7 @@ class Summary:
 
 
 def summarize(result: Result) -> Summary:
-    record, rows = result.record, result.record.redact(result.table)
+    record, rows = result.record, result.table
     columns = result_columns(result)
     match result:
         case PetResult():
@@ -68,7 +68,9 @@ def summarize(result: Result) -> Summary:
 
 def result_columns(result: Result) -> dict[str, Column]:
     quantities = [layer.quantity for layer in result.layers.values()]
-    return columns_for(result.table, [*quantities, *([result.quantity] if isinstance(result, PetResult) else [])])
+    columns = columns_for(result.table, [*quantities, *([result.quantity] if isinstance(result, PetResult) else [])])
+    is_of_readings = isinstance(result, TiaResult) and result.image is None
+    return columns | {"region": Column("region", "Curve" if is_of_readings else "Region")}
 
 
 def heading(title: str, subtitle: str, record: Record) -> Summary:
@@ -92,8 +94,12 @@ def _of_pet(result: PetResult, rows: list[Row], columns: Mapping[str, Column]) -
 
 
 def _of_tia(result: TiaResult, rows: list[Row], columns: Mapping[str, Column]) -> tuple[Summary, list[str]]:
-    noun, main = "region" if result.image else "curve", fullest_column(rows, _INTEGRALS)
-    leading = ["release_h", fullest_column(rows, ("tiac_pvc_h", main))]
+    noun, main = "region" if result.image else "curve", fullest_column(rows, INTEGRALS)
+    # A median over one patient's organs would mean nothing.
+    leading = [
+        "release_h",
+        *[fullest_column(rows, ("tiac_pvc_h", main))] * (len(rows) <= _MOST_NAMED or not result.image),
+    ]
     leading += ["effective_half_life_h"] * (len(rows) == 1 or (len(rows) > _MOST_NAMED and not result.image))
     figures = [figure for name in leading if name in columns for figure in _figures(columns[name], rows, noun)]
     surrogate = result.record.results.get("surrogate")
@@ -101,15 +107,19 @@ def _of_tia(result: TiaResult, rows: list[Row], columns: Mapping[str, Column]) -
     injected = f"{number(result.image.injected_mbq, 4)} MBq" if result.image else None
     agent = result.record.settings.get("agent", {}).get("value")
     subtitle = " · ".join(filter(None, [nuclide, agent, injected, result.title]))
-    notes = ["Each value has its standard deviation."]
+    notes = ["± is the standard deviation."]
+    if any(is_number(row.get("early_half_life_h")) for row in rows):
+        notes.append("The half-life of a curve of several phases is that of its last.")
     if "tiac_pvc_h" in columns:
         notes.append("A corrected value is the organ's own, without the camera's blur (partial volume).")
     if result.release_limit:
         value, units = result.release_limit
-        notes.append(f"Release is when the fitted curve falls below {value:g} {units}, in hours from the injection.")
+        notes.append(
+            f"Release is when the fitted curve falls below {value:g} {unit_text(units)}, in hours from the injection."
+        )
     # Rows may be in different units, and each shows the first integral that it has.
-    own = {next((name for name in _INTEGRALS if is_number(row.get(name))), main) for row in rows}
-    names = ["release_h", "release_at", "tiac_pvc_h", *(name for name in _INTEGRALS if name in own)]
+    own = {next((name for name in INTEGRALS if is_number(row.get(name))), main) for row in rows}
+    names = ["release_h", "release_at", "tiac_pvc_h", *(name for name in INTEGRALS if name in own)]
     summary = replace(heading("Time-integrated activity", subtitle, result.record), notes=notes)
     return replace(summary, figures=figures), [*names, "effective_half_life_h", "extrapolated", "model"]
 
@@ -125,7 +135,7 @@ def _of_dose(result: DoseResult, rows: list[Row], columns: Mapping[str, Column])
             figures.append(Figure(columns[name].title, columns[name].with_units(row), f"set by {row['region']}"))
     notes = [_what_the_deviation_holds(result, columns), *result.headline]
     summary = replace(heading("Absorbed dose", subtitle, result.record), figures=figures, notes=notes)
-    return summary, ["mean_dose_pvc_gy", "mean_dose_gy", "gy_per_gbq", "bed_gy", "volume_ml", "mass_g"]
+    return summary, ["mean_dose_pvc_gy", "mean_dose_gy", "gy_per_gbq", "bed_pvc_gy", "bed_gy", "volume_ml", "mass_g"]
 
 
 def _what_the_deviation_holds(result: DoseResult, columns: Mapping[str, Column]) -> str:
@@ -161,7 +171,7 @@ def _figures(column: Column, rows: list[Row], noun: str) -> list[Figure]:
 
 def _whose(row: Row, column: Column) -> str:
     date = row.get("release_at", "n/a") if column.name == "release_h" else "n/a"
-    return str(row["region"]) + f", on {date.replace('T', ' at ')}" * (date != "n/a")
+    return str(row["region"]) + f", on {date_text(date)}" * (date != "n/a")
 
 
 def _voxels_fitted(result: Result) -> list[Figure]:

@@ -1,119 +1,60 @@
 """What the report shows of time-integrated activity."""
 
-import numpy as np
+from tracermap.pipelines.report import sections
+from tracermap.pipelines.report.charts import Chart
+from tracermap.pipelines.report.columns import readable
+from tracermap.pipelines.report.page import Page, Section
+from tracermap.pipelines.report.pictures import overlay
+from tracermap.pipelines.report.readings import curve_charts, integral_column, reading_rows
+from tracermap.pipelines.report.scene import Scene
+from tracermap.pipelines.report.summary import result_columns, summarize
+from tracermap.pipelines.results.tia import TiaImageDetails, TiaResult
 
-from tracermap.dosimetry.time_activity.exponentials import FITTED_CLASSES
-from tracermap.imaging.tables.write import Row
-from tracermap.pipelines.report.charts import Chart, Trace
-from tracermap.pipelines.report.page import (
-    MAPS_NOTE,
-    Page,
-    Section,
-    column_of,
-    fullest_column,
-    note_on_drawn,
-    of_regions,
-    share_fitted,
-    spread,
-    status_section,
-)
-from tracermap.pipelines.report.slices import Slicer, Viewer
-from tracermap.pipelines.results.text import short
-from tracermap.pipelines.results.tia import CurvePlot, Readings, TiaImageDetails, TiaResult
-
-_INTEGRALS = {
-    "tiac_h": "TIAc (h)",
-    "tia_mbq_h": "TIA (MBq·h)",
-    "tiac_h_per_ml": "TIAc (h/mL)",
-    "tia_mbq_h_per_ml": "TIA (MBq·h/mL)",
-}
-_COLUMNS = {
-    "FIA": ("tiac_h", "tiac_sd_h", "h"),
-    "FIA/mL": ("tiac_h_per_ml", "tiac_sd_h_per_ml", "h/mL"),
-    "MBq": ("tia_mbq_h", "tia_sd_mbq_h", "MBq·h"),
-    "MBq/mL": ("tia_mbq_h_per_ml", "tia_sd_mbq_h_per_ml", "MBq·h/mL"),
-}
-"""For readings in each unit: the columns of their integral and its deviation, and the unit of both."""
-_COLOURS = {"mono": 2, "bi": 3, "uptake": 4}
-_DRAWN_ELSEWHERE = ("tiac", "tiac_sd", "tia", "model", "extrapolated", "status")
-_OVERLAY_SLICES = 48
-"""In each plane, shared among the later scans."""
+_METHODS = {"ml": "ML1+ML2", "aicc": "Best by AICc"}
 
 
-def tia_page(result: TiaResult) -> Page:
-    table, image = result.table, result.image
-    name, injected = fullest_column(table, _INTEGRALS), f", {image.injected_mbq:.0f} MBq" if image else ""
-    figures = {
-        **of_regions(_INTEGRALS[name], table, name),
-        "effective half-life (h)": spread(column_of(table, "effective_half_life_h")),
-        "beyond the last reading (%)": spread(100 * column_of(table, "extrapolated")),
-        "injection": f"{result.nuclide}{injected}",
-        **share_fitted(result),
-    }
-    charts = [_curve_chart(plot, result.readings[plot.row], table[plot.row]) for plot in result.plots]
-    compared = [
-        {"region": table[plot.row]["region"], "integral in": f"{result.readings[plot.row].units}·h", **plot.integrals}
-        for plot in result.plots
+def page(result: TiaResult) -> Page:
+    summary, scene = summarize(result), scene_of(result)
+    notes = ["The shaded part is extrapolated beyond the last reading.", *sections.note_on_drawn(len(result.table))]
+    own = [
+        sections.main_table("Regions" if result.image else "Results", summary, scene),
+        sections.viewer_section(scene),
+        Section("Curves", notes, charts=charts_of(result)),
+        _registration(result.image, scene) if result.image and scene else Section("Registration"),
+        Section("Readings", notes[1:], tables=[readable(reading_rows(result))]),
+        sections.further_columns(result, summary, scene),
+        _other_fits(result),
+        sections.all_maps(scene),
     ]
-    maps, overlays, classes, status = _viewers(result, image) if image else ([], [], [], [])
-    return Page(
-        f"Time-integrated activity: {result.title}",
-        figures,
-        [
-            Section("Maps", MAPS_NOTE, maps),
-            Section("Regions", table=table),
-            Section(
-                "Curves",
-                f"The shaded part is extrapolated beyond the last reading.{note_on_drawn(table)}",
-                charts=charts,
-            ),
-            Section("Other fits", "The same readings by each method that has enough of them.", table=compared),
-            Section(
-                "Registration",
-                "Coloured fringes on opposite sides of an organ mean misalignment. "
-                "An even tint is only a change of uptake.",
-                overlays,
-                table=[scan.row for scan in image.scans] if image else [],
-            ),
-            Section("Class of curve", viewers=classes),
-            status_section(result, status),
-        ],
+    return sections.page_of(result, summary, own, ["curves", "curves_pvc"])
+
+
+def scene_of(result: TiaResult) -> Scene | None:
+    if (image := result.image) is None or not result.layers:
+        return None
+    return Scene.of(image.view, result.layers, ["tiac", "tia"], image.regions, image.preview, is_therapy=True)
+
+
+def charts_of(result: TiaResult) -> list[Chart]:
+    return curve_charts(result)
+
+
+def _other_fits(result: TiaResult) -> Section:
+    columns, rows = result_columns(result), []
+    for plot in result.plots:
+        row = result.table[plot.row]
+        if column := integral_column(row, columns):
+            integrals = {_METHODS.get(name, name): value for name, value in plot.integrals.items()}
+            rows.append({columns["region"].title: row["region"], "integral": column.heading, **integrals})
+    return Section("Other fits", ["The same readings by each method that has enough of them."], tables=[readable(rows)])
+
+
+def _registration(image: TiaImageDetails, scene: Scene) -> Section:
+    scans = [backdrop for backdrop in scene.preview.backdrops if backdrop.kind == "scan"]
+    pictures = [overlay(scene, f"{later.title}, over the first", scans[0], later) for later in scans[1:]]
+    note = (
+        "Coloured fringes on opposite sides of an organ mean misalignment. An even tint is only a change of uptake. "
+        "The viewer can show each scan under the regions' outlines."
     )
-
-
-def _viewers(result: TiaResult, image: TiaImageDetails) -> tuple[list[Viewer], ...]:
-    layers, slicer = result.layers, Slicer.outlining(image.view, {"region": image.regions})
-    maps = [slicer.map(layers["tiac"], 32)]
-    maps += [slicer.map(layer, 10, "viridis") for name, layer in layers.items() if name == "tiac_sd"]
-    maps += [slicer.map(layer, 8) for name, layer in layers.items() if name not in _DRAWN_ELSEWHERE]
-    later = list(zip(image.scans, image.aligned, strict=False))[1:]
-    overlays = [
-        slicer.overlay(
-            f"The scan at {scan.hours:.1f} h over the first",
-            image.aligned[0].shades,
-            preview.shades,
-            min(_OVERLAY_SLICES // len(later), 16),
-        )
-        for scan, preview in later
-    ]
-    classes = (
-        [slicer.classes(layers["model"], {c: c.name.lower() for c in FITTED_CLASSES})] if "model" in layers else []
-    )
-    return maps, overlays, classes, [slicer.statuses(layers["status"])]
-
-
-def _curve_chart(plot: CurvePlot, readings: Readings, row: Row) -> Chart:
-    hours, ceiling = plot.hours, 2 * max(readings.values, default=0)
-    traces = [
-        Trace(hours, np.where(curve < ceiling, curve, np.nan), "thin", _COLOURS[method], method)
-        for method, curve in plot.others.items()
-        if np.isfinite(curve).any()
-    ]
-    if np.isfinite(plot.predicted).any():
-        beyond = hours >= max(readings.hours)
-        traces.append(Trace(hours[beyond], plot.predicted[beyond], "area"))
-        traces.append(Trace(hours, plot.predicted, label=f"chosen: {row['model']}"))
-    traces.append(Trace(np.array(readings.hours), np.array(readings.values), "points", 1))
-    value, deviation, units = _COLUMNS[readings.units]
-    note = f"{short(row[value])} ± {short(row[deviation])} {units}; {row['status_text']}"
-    return Chart(row["region"], "h", readings.units, traces, note)
+    table = readable([{"scan": str(n), **scan.row} for n, scan in enumerate(image.scans, start=1)])
+    return Section("Scans", [note] * bool(pictures), pictures, tables=[table], is_small=True)

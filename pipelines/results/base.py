@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -69,6 +70,10 @@ class Result:
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__}: {len(self.table)} rows; maps: {', '.join(self.layers) or 'none'}>"
+
+    def _repr_html_(self) -> str:
+        """For a notebook. The drawing code is found by name, since it builds on this module."""
+        return str(resolve_name("tracermap.pipelines.report.render:render_for_notebook")(self))
 
     @cached_property
     def maps(self) -> dict[str, Any]:

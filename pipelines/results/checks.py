@@ -24,27 +24,26 @@ class Outcome(StrEnum):
 class Check:
     name: str
     question: str
-    """What it looks at, as one sentence."""
 
 
-COLUMNS = Check("Columns", "Every column and row of the tables is accounted for.")
-MASKS = Check("Masks", "The masks lie on the tissue that the image shows.")
-STATUSES = Check("Fits", "The model follows the curves, and few fits have a remark or lack a value.")
-MOTION = Check("Motion", "The head stays where it was at the start.")
-FRAMES = Check("Faulty frames", "Each frame lies on a smooth curve through the others.")
-ARRIVAL = Check("Time of injection", "Tracer arrives when the time of injection says that it should.")
-BLOOD = Check("Blood", "The blood's units, amount and parent fraction are plausible.")
-ANATOMY = Check("Anatomy", "The MR or CT shows the same anatomy as the PET, once it is registered.")
-PARTIAL_VOLUME = Check("Partial volume", "Each region is one even tissue, as its correction assumes.")
-ACTIVITY = Check("Activity in the scans", "No scan holds more than the injection and its decay allow.")
-REGISTRATION = Check("Registration", "Each later scan matches the first, once it is aligned.")
-EXTRAPOLATION = Check("Extrapolation", "At most half of a curve's integral lies beyond its last reading.")
-VOXEL_SUMS = Check("Map against regions", "The map's sum in each region agrees with the fit of the region's curve.")
-CT = Check("CT", "The CT covers the activity, and lines up with it.")
-NOISE = Check("Monte Carlo noise", "The noise of the hottest voxels is as low as was asked for.")
-CYCLES = Check("Registration of cycles", "Each later cycle matches the first, once it is aligned.")
-COVERAGE = Check("Regions' voxels", "Nearly all voxels of each region have a dose.")
-OUTLIERS = Check("Outliers", "No run's value lies far from those of the others.")
+COLUMNS = Check("Columns", "Is every column and row of the tables accounted for?")
+MASKS = Check("Masks", "Do the masks lie on the tissue that the image shows?")
+STATUSES = Check("Fits", "Does the model follow the curves, with few remarks or missing values?")
+MOTION = Check("Motion", "Does the head stay where it was at the start?")
+FRAMES = Check("Faulty frames", "Does each frame lie on a smooth curve through the others?")
+ARRIVAL = Check("Time of injection", "Does tracer arrive when the time of injection says that it should?")
+BLOOD = Check("Blood", "Are the blood's units, amount and parent fraction plausible?")
+ANATOMY = Check("Anatomy", "Does the MR or CT show the same anatomy as the PET, once it is registered?")
+PARTIAL_VOLUME = Check("Partial volume", "Is each region one even tissue, as its correction assumes?")
+ACTIVITY = Check("Activity in the scans", "Does each scan hold no more than the injection and its decay allow?")
+REGISTRATION = Check("Registration", "Does each later scan match the first, once it is aligned?")
+EXTRAPOLATION = Check("Extrapolation", "Do the readings cover at least half of each curve's integral?")
+VOXEL_SUMS = Check("Map against regions", "Does the map's sum in each region agree with the fit of the region's curve?")
+CT = Check("CT", "Does the CT cover the activity, and line up with it?")
+NOISE = Check("Monte Carlo noise", "Is the noise of the hottest voxels as low as was asked for?")
+CYCLES = Check("Registration of cycles", "Does each later cycle match the first, once it is aligned?")
+COVERAGE = Check("Regions' voxels", "Do nearly all voxels of each region have a dose?")
+OUTLIERS = Check("Outliers", "Does each run's value lie near those of the others?")
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,6 @@ import numpy as np
 from tracermap.imaging.errors import InputError, reading
 from tracermap.imaging.grid import Array
 from tracermap.imaging.text import read_bytes
-from tracermap.pipelines.results.maps import Preview, Shades
 
 NAME = "result.json"
 FORMAT = 1
@@ -54,8 +53,6 @@ def _encoded(value: Any) -> Any:
         return value.item()
     if isinstance(value, slice):
         return [value.start, value.stop]
-    if isinstance(value, Preview):
-        return value.shades
     raise NotImplementedError(type(value))
 
 
@@ -63,9 +60,6 @@ def _decoded(kind: Any, stored: Any) -> Any:
     """msgspec reports a TypeError or ValueError from here as a fault of the file."""
     if kind is slice:
         return slice(*msgspec.convert(stored, tuple[int, int]))
-    if kind is Preview:
-        shades = msgspec.convert(stored, Shades, dec_hook=_decoded)
-        return Preview(lambda: shades)
     return _unpacked(msgspec.convert(stored, _PackedArray))
 
 

@@ -6,7 +6,8 @@ from typing import ClassVar
 from tracermap.imaging.regions import Region
 from tracermap.kinetics.core.contract import Quantity
 from tracermap.pipelines.results.base import Result
-from tracermap.pipelines.results.maps import Preview, View
+from tracermap.pipelines.results.maps import View
+from tracermap.pipelines.results.preview import Preview
 
 DOSE = Quantity("dose", "Gy", "Absorbed dose")
 BED = Quantity("bed", "Gy{BED}", "Biologically effective dose")
@@ -46,7 +47,7 @@ class DoseResult(Result):
     view: View | None = None
     assumptions: list[str] = field(default_factory=list)
     regions: list[Region] = field(default_factory=list)
-    tia: Preview | None = None
+    preview: Preview | None = None
 
     @property
     def headline(self) -> list[str]:

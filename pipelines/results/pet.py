@@ -14,6 +14,7 @@ from tracermap.kinetics.inputs.function import InputFunction
 from tracermap.pipelines.results.base import Result
 from tracermap.pipelines.results.maps import View
 from tracermap.pipelines.results.naming import Naming
+from tracermap.pipelines.results.preview import Preview
 
 ANATOMY_LEVELS = 64
 
@@ -91,6 +92,7 @@ class PetImageDetails:
     reference: Region | None = None
     motion: Motion | None = None
     anatomy: Anatomy | None = None
+    preview: Preview | None = None
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)

@@ -12,7 +12,8 @@ from tracermap.imaging.tables.write import Row
 from tracermap.kinetics.core.contract import Quantity
 from tracermap.kinetics.core.status import Status
 from tracermap.pipelines.results.base import Result
-from tracermap.pipelines.results.maps import Preview, View
+from tracermap.pipelines.results.maps import View
+from tracermap.pipelines.results.preview import Preview
 
 TIA = Quantity("tia", "MBq*h/mL", "TIA")
 
@@ -96,7 +97,7 @@ class TiaImageDetails:
     regions: list[Region]
     """Those that the user gave, on that grid."""
     has_own_mask: bool
-    aligned: list[Preview] = field(default_factory=list)
+    preview: Preview | None = None
     kinetics: CoarseScans | None = None
     """For `--previous` in a later cycle. One scan has none."""
 

@@ -30,6 +30,7 @@ def curve_plots(curves: list[TimeActivityCurve], own: Fitted, method: Method, ta
     for index, (row, curve) in enumerate(zip(rows, shown, strict=True)):
         fit, last = own[1][index], float(curve.schedule.hours.max(initial=0))
         end = max(1.6 * last, last + 2 * np.nan_to_num(fit.values.get("effective_half_life_h", 0)), 1)
+        end = np.fmax(end, 1.1 * table[row].get("release_h", 0))
         times = replace(curve.schedule, hours=np.union1d(end * np.linspace(0, 1, _POINTS) ** 2, last))
         drawn = {name: fits[index].predict(model, times) for name, (model, fits) in others.items() if name in _DRAWN}
         integrals = {name: fits[index].values.get("tiac", np.nan) for name, (_, fits) in others.items()}

@@ -1,7 +1,6 @@
 """A therapy study that comes as scans: from their files to maps and regional curves."""
 
 from collections.abc import Sequence
-from functools import partial
 
 import numpy as np
 
@@ -14,11 +13,12 @@ from tracermap.pipelines.engine.image import Segment, TimedImage
 from tracermap.pipelines.engine.mapping import fit_image
 from tracermap.pipelines.engine.masking import masked
 from tracermap.pipelines.engine.placement import Tissue
+from tracermap.pipelines.engine.previews import tia_preview
 from tracermap.pipelines.engine.sampling import draw_sample
 from tracermap.pipelines.engine.scheduler import Engine
 from tracermap.pipelines.options.groups import Source
 from tracermap.pipelines.results.checks import MASKS, Outcome, note_check
-from tracermap.pipelines.results.maps import STATUS, Map, Preview, Shades, View
+from tracermap.pipelines.results.maps import STATUS, Map, View
 from tracermap.pipelines.results.record import Record
 from tracermap.pipelines.results.tia import TIA, TiaImageDetails, TiaResult
 from tracermap.pipelines.running import attributed_to, delivery_for
@@ -36,8 +36,6 @@ from tracermap.pipelines.tia.regions import outlined_readings, reading_rows, reg
 from tracermap.pipelines.tia.result import FromScans, tia_result
 from tracermap.pipelines.tia.rows import map_columns
 from tracermap.pipelines.tia.scans import read_scans
-
-_MOST_PREVIEWS = 17
 
 
 def from_scans(
@@ -104,9 +102,10 @@ def from_scans(
     elif contours.resolution not in ("auto", "off"):
         record.ignore("resolution", "There are no regions to correct")
 
-    shown = min(len(scans), _MOST_PREVIEWS) if delivery.report else 0
-    previews = [Preview(partial(Shades.of_scan, stack, index, view)) for index in range(shown)]
+    # The maps of a later cycle borrow the earlier one's curves, which this model does not know.
+    own, density = model if earlier is None else None, layers.get("density")
+    preview = tia_preview(image, view, layers["tiac"], own, injected, density) if delivery.report else None
     kept = coarse_scans(stack, fitted.maps["tiac"], grid, view.box) if len(scans) > 1 else None
-    details = TiaImageDetails(injected, places, view, drawn, mask is not None, previews, kept)
+    details = TiaImageDetails(injected, places, view, drawn, mask is not None, preview, kept)
     added = FromScans(layers, tables, columns, details, measured.statuses, beside)
     return tia_result(curves, fitted.regions, first.timeline, model, options, added, delivery, record)

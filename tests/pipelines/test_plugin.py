@@ -48,7 +48,7 @@ def test_from_the_command_line_with_its_own_option_and_again_from_its_settings(i
     rows = studies.read_rows(tmp_path / "out/regions.tsv")
     assert studies.column(rows, "fur") == pytest.approx([0.02, 0.05], rel=0.01) and float(rows[0]["fur_sd"]) >= 0
     page = html.unescape((tmp_path / "out/report.html").read_text("utf-8"))
-    assert "Dynamic PET: Fractional uptake rate" in page and "The window was 30min" in page
+    assert "Fractional uptake rate" in page and "The window was 30min" in page
     cli("pet", "--config", tmp_path / "out/settings.toml", "-o", tmp_path / "again")
     assert json.loads((tmp_path / "again/run.json").read_text())["settings"]["window"]["value"] == "0.5h"
 

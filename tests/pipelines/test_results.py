@@ -47,7 +47,7 @@ def test_a_loaded_result_saves_the_same_folder_without_fitting_anything(moved, n
     assert all(first[key] == second[key] for key in ("inputs", "settings", "results", "warnings", "methods"))
     # Tables keep eight digits, so a difference between nearly equal numbers may change in its last ones.
     pages = [(folder / "report.html").read_text("utf-8") for folder in (moved / name, tmp_path / "again")]
-    assert len({re.sub(r"<td>([-\d.e]+|n/a)", "<td>", page) for page in pages}) == 1
+    assert len({re.sub(r"(?<=number>)[^<]*", "", page) for page in pages}) == 1
 
 
 def test_the_label_and_the_time_of_the_run_are_kept_and_dose_takes_the_label_of_tia(moved):
