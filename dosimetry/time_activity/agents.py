@@ -18,7 +18,7 @@ PriorSettings = Mapping[str, Mapping[str, Any]]
 OTHER, UNKNOWN, MICROSPHERES, IODIDE = "other", "unknown", "microspheres", "sodium iodide"
 """`OTHER` is an agent with no prior of its own. `IODIDE` leaves open whether the patient has a thyroid."""
 _IODINES = "I-131 I-123 I-124"
-_METALS = "Lu-177 Tb-161 Ac-225 Pb-212 Cu-67 Cu-64 Ga-68 Ga-67 In-111 Sc-44 Y-86"
+_METALS = "Lu-177 Tb-161 Tb-155 Ac-225 Pb-212 Pb-203 Cu-67 Cu-64 Ga-68 Ga-67 In-111 Sc-47 Sc-44 Y-86"
 _SERIAL_ODDS = 3.0
 """The most that microspheres have against other agents for serial readings, since they need only one."""
 
@@ -101,7 +101,10 @@ def agent_shares(agent: str, nuclide: str | None, surrogate: str | None = None) 
     carried = _AGENTS["nai" if agent == IODIDE else agent].shares
     if carried and nuclide and nuclide not in carried:
         raise ModelError(
-            f"the agent {agent} is not made with {nuclide}, only {', '.join(carried)}.", "agent", "nuclide"
+            f"the agent {agent} is not made with {nuclide}, only {', '.join(carried)}. If both are right, give the "
+            f"agent as {OTHER}.",
+            "agent",
+            "nuclide",
         )
     return {"nai": 0.9, "nai-thyroid": 0.1} if agent == IODIDE else {agent: 1.0}
 

@@ -12,7 +12,8 @@ from tracermap.kinetics.core.curves import Array
 LN2 = float(np.log(2))
 _NEVER = 1e30
 """The half-life that stands in for that of a phase which a curve lacks."""
-_AS_DECAY = 1.003
+_AS_DECAY = 1.01
+"""A rate within this factor of the physical one is that of decay alone."""
 
 
 class CurveClass(IntEnum):

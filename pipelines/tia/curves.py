@@ -44,6 +44,8 @@ class TimeActivityCurve:
     """What a probe reads of all that was injected."""
     read: TherapyCurve | None = None
     """As a table gave it."""
+    unscaled: "TimeActivityCurve | None" = None
+    """Of a probe series that began too late for a TIAc: the readings over their first, for a time of release."""
 
     def is_impossible(self, integral: float, decay_rate: float) -> bool:
         """More decays than the injected or measured activity can give."""

@@ -47,7 +47,7 @@ def _from_table(table: Source, options: TiaOptions, engine: Engine, record: Reco
     )
     delivery = delivery_for(options.products, None, engine)
     curves, timeline, tracer = read_table(table, options, record)
-    sample = [group for _, group in by_schedule(curves)]
+    sample = [group for _, group in by_schedule([curve.unscaled or curve for curve in curves])]
     model = prepare_model(sample, timeline, tracer, options, record)
     earlier = EarlierCycle.open(options, timeline.nuclide, record)
     with attributed_to(timeline.facts.source):

@@ -35,9 +35,9 @@ class ReleaseLimit(NamedTuple):
 def _release_limit(value: Any, source: str) -> ReleaseLimit:
     written = parsers.text(value, source)
     unit = (split_quantity(written) or (0, ""))[1]
-    for units in ("MBq", "uSv/h", "cps"):
-        if factor_to(unit, units):
-            return ReleaseLimit(quantity(written, units, source), units)
+    for units in ("MBq", "uSv/h", "uGy/h", "cps"):
+        if factor_to(unit, units):  # a table's air kerma is read as a dose rate too
+            return ReleaseLimit(quantity(written, units, source), units.replace("Gy", "Sv"))
     raise InputError(source, f"{value!r} is not a dose rate, count rate or activity. Write it like 20uSv/h or 800MBq.")
 
 

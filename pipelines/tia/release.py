@@ -1,6 +1,6 @@
 """The columns of `--release-limit`: when each patient falls below it."""
 
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 
 import numpy as np
 
@@ -40,8 +40,10 @@ def release_columns(
     record: Record,
 ) -> list[Row]:
     """`zeros` are the moments that the curves' hours count from, where they are known."""
+    is_usable = [fit.status.has_value or bool(curve.unscaled) for curve, fit in zip(curves, fits, strict=True)]
+    curves = [curve.unscaled or curve for curve in curves]
     limits = np.array(_limits_for(curves, limit))
-    wanted = np.flatnonzero(np.isfinite(limits) & [fit.status.has_value for fit in fits])
+    wanted = np.flatnonzero(np.isfinite(limits) & is_usable)
     hours, deviations = np.full((2, len(curves)), np.nan)
     with np.errstate(all="ignore"):
         for members, group in by_schedule([curves[index] for index in wanted]):
@@ -67,8 +69,10 @@ def release_columns(
 
 
 def dated(zero: datetime, hours: float) -> str:
-    """To the nearest minute, on the clock of `zero`."""
-    return f"{zero + timedelta(hours=hours, seconds=30):%Y-%m-%dT%H:%M}"
+    """To the nearest minute, on the clock of `zero`, which may change for daylight saving."""
+    elapsed = timedelta(hours=hours, seconds=30)
+    moment = (zero.astimezone(UTC) + elapsed).astimezone(zero.tzinfo) if zero.tzinfo else zero + elapsed
+    return f"{moment:%Y-%m-%dT%H:%M}"
 
 
 def _is_of_patient(curve: TimeActivityCurve) -> bool:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from datetime import datetime
+from zoneinfo import ZoneInfo
 
 import numpy as np
 
@@ -56,7 +57,7 @@ def tia_result(
     record: Record,
 ) -> TiaResult:
     method, limit = options.method, options.release_limit
-    more, zeros = scans.columns or [{}] * len(curves), [_zero(curve, options.reading.injected_at) for curve in curves]
+    more, zeros = scans.columns or [{}] * len(curves), [_zero(curve, options) for curve in curves]
     with attributed_to(timeline.facts.source):
         first = release_columns(curves, fits, zeros, model, limit, record) if limit else [{}] * len(curves)
     first = [pvc | own for pvc, own in zip(scans.corrected or [{}] * len(curves), first, strict=True)]
@@ -73,7 +74,7 @@ def tia_result(
     counts = count_statuses(scans.layers, "curves", rows, record)
     if model.uses_priors and sum(fit.status is Status.OUTSIDE_PRIOR for fit in fits) > len(fits) / 2:
         record.warn("Most curves are unlike their prior. Check --agent, --nuclide and --decay-corrected-to.")
-    unaided = [row for row in rows if not row.get("previous_weight")]
+    unaided = [row for row in rows if not row.get("previous_weight") and not _only_decays(row, timeline)]
     if uncertain := [row["region"] for row in unaided if row.get("extrapolated", 0) > _MOSTLY_EXTRAPOLATED]:
         record.warn(
             f"Over half of the integral lies beyond the last reading for {len(uncertain)} curve(s), such as "
@@ -97,6 +98,12 @@ def tia_result(
     )
 
 
+def _only_decays(row: Row, timeline: Timeline) -> bool:
+    """As microspheres do, whose tail needs no reading."""
+    half_lives = row.get("effective_half_life_h", 0) * 3600 * timeline.decay_rate / np.log(2)
+    return bool(half_lives > 0.99 and row["status"] == Status.FITTED and row["model"] == "mono")
+
+
 def _note_shapes(curves: list[TimeActivityCurve], record: Record, *, is_extrapolated: bool) -> None:
     checks.note_check(record, checks.EXTRAPOLATION, Outcome.WARNED if is_extrapolated else Outcome.PASSED)
     if few := sum(0 < len(set(curve.schedule.hours)) <= 2 for curve in curves):
@@ -104,10 +111,12 @@ def _note_shapes(curves: list[TimeActivityCurve], record: Record, *, is_extrapol
         checks.note_check(record, checks.STATUSES, Outcome.NOT_RUN, reason)
 
 
-def _zero(curve: TimeActivityCurve, injected_at: float | datetime | None) -> datetime | None:
+def _zero(curve: TimeActivityCurve, options: TiaOptions) -> datetime | None:
     """From the sheet or the user. A date in DICOM is a detail of the patient, and stays there."""
+    injected_at, zone = options.reading.injected_at, options.tables.time_zone
     given = injected_at if isinstance(injected_at, datetime) and injected_at.year > 1 else None
-    return (curve.read and curve.read.zero) or given
+    zero = (curve.read and curve.read.zero) or given
+    return zero.astimezone(ZoneInfo(zone)) if zero and zero.tzinfo and zone else zero
 
 
 def _readings(curve: TimeActivityCurve, zero: datetime | None) -> Readings:

@@ -47,4 +47,6 @@ def as_therapy(measured: Timeline, therapy: Nuclide | None, record: Record) -> T
 
 def surrogate_of(timeline: Timeline) -> str | None:
     """What was measured, if `as_therapy` has put another nuclide in its place."""
-    return timeline.facts.overridden["nuclide"] if timeline.facts.origins.get("nuclide") == _OPTION else None
+    if timeline.facts.origins.get("nuclide") != _OPTION:
+        return None
+    return timeline.facts.overridden["nuclide"].partition(" (")[0]  # its origin follows in brackets

@@ -8,6 +8,7 @@ import numpy as np
 
 from tracermap.dosimetry.time_activity.study import Kind, Schedule
 from tracermap.imaging.errors import InputError
+from tracermap.imaging.grid import Array
 from tracermap.imaging.overrides import Overrides
 from tracermap.imaging.sidecar import injected_activity, read_timeline, tracer_name
 from tracermap.imaging.tables.sheet import is_table
@@ -77,7 +78,8 @@ def read_table(source: Source, options: TiaOptions, record: Record) -> tuple[lis
         check_injected(injected, "--activity" if reading.activity else table.source)
         curve = _curve(replace(read, values=present, activity=injected), options.table.kind, timeline, record)
         swapped = curve.values * decay_swap(timeline, options.predict, curve.schedule.hours)
-        curves.append(replace(curve, values=swapped, read=read))
+        unscaled = None if len(swapped) else _for_release(read, present, options)
+        curves.append(replace(curve, values=swapped, read=read, unscaled=unscaled))
     if not any(len(curve.values) for curve in curves) and (
         parts := [c for c in table.curves if _lacks_scale(c, options.table.kind)]
     ):
@@ -85,6 +87,16 @@ def read_table(source: Source, options: TiaOptions, record: Record) -> tuple[lis
     if not all(curve.is_fraction for curve in curves):
         record.warn("No injected activity was given, so there is TIA but no TIAc. See --activity.")
     return curves, therapy, tracer_name(table.sidecar, table.source)
+
+
+def _for_release(read: TherapyCurve, present: Array, options: TiaOptions) -> TimeActivityCurve | None:
+    """A limit in the probe's own unit needs no reading of all that was injected."""
+    if read.measure not in PROBE_UNITS or options.release_limit is None or options.release_limit.units != read.measure:
+        return None
+    if _lacks_scale(read, options.table.kind) or not (len(present) and present[0] > 0):
+        return None
+    schedule = Schedule(read.hours, Kind.RELATIVE)
+    return TimeActivityCurve(read.name, schedule, present / present[0], probe_scale=float(present[0]), read=read)
 
 
 def _check_thyroid_uptake(table: TherapyTable, timeline: Timeline, record: Record, *, is_told: bool) -> None:
@@ -131,7 +143,7 @@ def _curve(read: TherapyCurve, kind: str, timeline: Timeline, record: Record) ->
         if hours[0] > _LATEST_FIRST_READING or not first > 0:
             record.warn(
                 f"{read.name} has no positive reading within {_LATEST_FIRST_READING:g} h of injection to scale the "
-                "others to."
+                "others to, so it has no TIAc."
             )
             return empty
         record.step("Probe readings were scaled to the first, which was taken to hold all that was injected.")

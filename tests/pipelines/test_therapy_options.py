@@ -86,6 +86,21 @@ def test_a_gallium_surrogate_of_yttrium_is_not_taken_for_microspheres():
     assert row["tiac_sd_h"] > 0.5 * row["tiac_h"]
 
 
+@pytest.mark.parametrize(("surrogate", "life"), [("Tc-99m", 6.015), ("Ho-166", 26.8)])
+def test_a_scout_of_microspheres_needs_no_agent(surrogate, life):
+    table = {"time [h]": [2], "liver [FIA]": [0.8 * 0.5 ** (2 / life)]}
+    result = tracermap.tia(table, nuclide=surrogate, predict="Y-90", no_report=True)
+    assert result.table[0]["tiac_h"] == pytest.approx(0.8 * 64.1 / LN2, rel=0.01)
+    (warning,) = result.warnings
+    assert "stay in place" in warning
+
+
+def test_a_surrogate_keeps_the_agents_that_both_nuclides_have():
+    table = {"time [h]": HOURS[:2], "kidney [FIA]": [0.02, 0.012]}
+    result = tracermap.tia(table, nuclide="Pb-203", predict="Pb-212", no_report=True)
+    assert result.record.settings["prior_used"]["value"] == "dotatate, psma, other"
+
+
 def test_a_surrogates_scan_gives_the_therapys_dose():
     """1 GBq of Y-90 that stays in 1 kg gives 49.7 Gy (Dezarn et al., Med Phys 2011;38:4824)."""
     scan = nibabel.Nifti1Image(np.full((10, 10, 10), 1e5 * 0.5 ** (2 / 6.015), "f4"), np.diag([10, 10, 10, 1]))
@@ -98,7 +113,7 @@ def test_a_surrogates_scan_gives_the_therapys_dose():
 
 @pytest.mark.parametrize("method", ["ml", "mono"])
 @pytest.mark.parametrize(
-    ("limit", "fall"), [("20uSv/h", 10), ("2 mR/h", 10), ("925MBq", 4 * 2 ** (1 / 15 - 1 / 192.5))]
+    ("limit", "fall"), [("20uSv/h", 10), ("2 mR/h", 10), ("20uGy/h", 10), ("925MBq", 4 * 2 ** (1 / 15 - 1 / 192.5))]
 )
 def test_release(method, limit, fall):
     (row,) = tracermap.tia(PROBE, nuclide="I-131", activity="3700MBq", release_limit=limit, method=method).table
@@ -113,6 +128,22 @@ def test_the_deviation_of_release_covers_the_truth():
     rows = tracermap.tia(table, nuclide="I-131", release_limit="40uSv/h", no_report=True).table
     error = studies.column(rows, "release_h") - lives * np.log2(5)
     assert np.mean(np.abs(error) < 2 * studies.column(rows, "release_sd_h")) >= 0.9
+
+
+@pytest.mark.parametrize("method", ["ml", "mono"])
+def test_a_series_that_begins_the_next_day_has_a_release_but_no_tiac(method):
+    hours = np.array([20.0, 30, 44, 54])
+    table = {"time [h]": hours, "probe [uSv/h]": 200 * 0.5 ** (hours / 15)}
+    (row,) = tracermap.tia(table, nuclide="I-131", release_limit="20uSv/h", method=method).table
+    assert row["release_h"] == pytest.approx(15 * np.log2(10), rel=0.03) and np.isnan(row["tiac_h"])
+
+
+def test_the_date_of_release_follows_a_change_of_clocks():
+    """The limit is met after 30 h, and Berlin's clocks went forward on the night between."""
+    table = {"date": ["2024-03-30 10:00", "2024-03-31 02:00Z", "2024-04-01 08:00"], "probe [uSv/h]": [200, 91.17, 25]}
+    options = {"nuclide": "I-131", "release_limit": "50uSv/h", "time_zone": "Europe/Berlin", "method": "mono"}
+    (row,) = tracermap.tia(table, **options, no_report=True).table
+    assert row["release_at"] == "2024-03-31T17:00"
 
 
 def test_release_has_a_date_and_the_result_keeps_the_sheets_own_readings(cli, tmp_path):
