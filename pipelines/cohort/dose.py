@@ -15,7 +15,7 @@ from tracermap.pipelines.results.loading import TEXT_COLUMNS
 from tracermap.pipelines.results.publish import RECORD, recorded_outputs
 from tracermap.pipelines.tia.options import TIA
 
-OF_DOSE = DOSE.options.keys() - TIA.options.keys() - {"dataset", "like"}
+OF_DOSE = DOSE.options.keys() - TIA.options.keys() - {"dataset", "like", "patient"}
 _OF_BOTH = {"dicom_out", "no_report", "overwrite", "quiet", "workers", "memory", *declared(Sending)}
 _FOLDER = "dose"
 

@@ -13,6 +13,7 @@ from tracermap.imaging.errors import InputError
 from tracermap.imaging.grid import Grid
 from tracermap.imaging.load import load_scans
 from tracermap.imaging.registration.transforms import describe_transform
+from tracermap.imaging.tables.account import listed
 from tracermap.imaging.tables.sheet import is_table
 from tracermap.imaging.tables.write import Row
 from tracermap.imaging.units import factor_to
@@ -70,7 +71,9 @@ class Cycle:
         return str(self.result.record.settings.get("agent", {}).get("value", "")).lower() if self.result else ""
 
 
-def open_cycles(sources: Sequence[Source], stated: Stated, engine: Engine, record: Record) -> list[Cycle]:
+def open_cycles(
+    sources: Sequence[Source], stated: Stated, patient: str | None, engine: Engine, record: Record
+) -> list[Cycle]:
     if len(sources) > _MOST_CYCLES:
         raise InputError(sources[-1], f"{len(sources)} cycles are more than the limit of {_MOST_CYCLES}. Give fewer.")
     cycles: list[Cycle] = []
@@ -80,7 +83,10 @@ def open_cycles(sources: Sequence[Source], stated: Stated, engine: Engine, recor
             name = source if isinstance(source, str) else "the table"
             raise InputError(name, "it is a table of readings. Run tia on it first, and give its folder.")
         is_result = isinstance(source, Result) or (is_folder and not _is_export(source, stated))
-        cycle = _from_result(source, stated, engine, record) if is_result else _from_map(source, stated, engine, record)
+        if is_result:
+            cycle = _from_result(source, stated, patient, engine, record)
+        else:
+            cycle = _from_map(source, stated, engine, record)
         with attributed_to(cycle.source):
             emissions(cycle.nuclide)
         if cycles and (cycle.maps is None) != (cycles[0].maps is None):
@@ -105,7 +111,7 @@ def _is_export(folder: str, stated: Stated) -> bool:
     return stated.units is not None and not os.path.exists(Path(folder, "run.json"))
 
 
-def _from_result(given: Source, stated: Stated, engine: Engine, record: Record) -> Cycle:
+def _from_result(given: Source, stated: Stated, patient: str | None, engine: Engine, record: Record) -> Cycle:
     tia, source = (given, "the result") if isinstance(given, Result) else (load_result(given), str(given))
     if not isinstance(tia, TiaResult) or (tia.image and not {"tia", "status"} <= tia.layers.keys()):
         raise InputError(source, "it has no TIA map or table. Give the folder that tia wrote.")
@@ -117,6 +123,8 @@ def _from_result(given: Source, stated: Stated, engine: Engine, record: Record) 
     record.patients |= tia.record.patients
     record.warn(*tia.record.warnings)
     checks.carry_checks(record, tia.record)
+    if patient is not None and tia.image is None:
+        tia = _of_patient(tia, patient)
     rows, injected = {row["region"]: row for row in tia.table}, _injected(tia)
     if stated.nuclide and tia.nuclide and stated.nuclide != tia.nuclide:
         raise InputError("--nuclide", f"{source} was fitted for {tia.nuclide}. Leave it out, or run tia again with it.")
@@ -146,6 +154,16 @@ def _from_result(given: Source, stated: Stated, engine: Engine, record: Record) 
         layer(DENSITY.name),
     )
     return replace(cycle, maps=maps)
+
+
+def _of_patient(tia: TiaResult, patient: str) -> TiaResult:
+    """`tia` names a curve by its patient and then its region. Here the region alone remains, where there is one."""
+    label, names = patient.strip().casefold(), [row["region"] for row in tia.table]
+    chosen = [index for index, name in enumerate(names) if f"{name} ".casefold().startswith(f"{label} ")]
+    if not chosen:
+        raise InputError("--patient", f"no curve's name begins with {patient!r}. They are: {listed(names, 20)}.")
+    rows = [tia.table[index] | {"region": names[index][len(label) :].strip() or names[index]} for index in chosen]
+    return replace(tia, table=rows, readings=[tia.readings[index] for index in chosen if tia.readings])
 
 
 def _injected(tia: TiaResult) -> float | None:

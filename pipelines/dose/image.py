@@ -129,7 +129,7 @@ def _from_the_export(
             scan = earlier.first_scan(None, maps.grid, record)
     elif like is not None:
         record.ignore("like", "Neither DICOM output nor a CT is needed from the first scan")
-    found = density_layer(scan, 1, [], engine, record) if scan and seeks_ct else {}
+    found = density_layer(scan, maps.scans[0].given_as, earlier.cts, engine, record) if scan and seeks_ct else {}
     return scan, replace(maps, density=found[DENSITY.name].voxels) if found else maps
 
 

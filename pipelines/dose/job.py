@@ -22,7 +22,8 @@ def run(request: Request[DoseOptions]) -> DoseResult:
 
 
 def compute(options: DoseOptions, engine: Engine, record: Record) -> DoseResult:
-    cycles = open_cycles(require(options.dataset, "the folder that tia wrote"), options.stated, engine, record)
+    sources = require(options.dataset, "the folder that tia wrote")
+    cycles = open_cycles(sources, options.stated, options.table.patient, engine, record)
     if cycles[0].maps is None:
         _ignore(options.deposition, "The input is a table", record)
         _ignore(options.contours, "The input is a table", record)

@@ -107,6 +107,11 @@ class DepositionOptions:
 class TableOptions:
     heading: ClassVar[str] = "Dose from tables"
 
+    patient: str | None = option(
+        "Whose curves to take from a sheet of several patients or cycles, as their names begin.",
+        parsers.text,
+        placeholder="LABEL",
+    )
     mass: tuple[tuple[str, float], ...] = option(
         "A region's mass, such as kidney=310g. Repeat it for each.",
         _for_region(_between("g", 1e-3, 3e5), "kidney=310g"),

@@ -25,6 +25,8 @@ class SourceFiles:
     regions: str | None = None
     regions_on: int | None = None
     regions_sha256: str | None = None
+    cts: list[str] = field(default_factory=list)
+    """Those that `tia` registered through, if they are all still there."""
 
     @classmethod
     def of(cls, cycle: Cycle) -> Self:
@@ -40,7 +42,8 @@ class SourceFiles:
         checksum = next((each.get("sha256") for each in record.earlier_inputs if each.get("role") == "regions"), None)
         series = record.results.get("scan_series", series)  # those that were chosen from a patient's folder
         scans = [str(each) for each in given("source")]
-        return cls(scans, series and str(series), regions and str(regions), drawn_on and int(drawn_on), checksum)
+        cts = [str(each) for each in given("ct")] * all(os.path.exists(str(each)) for each in given("ct"))
+        return cls(scans, series and str(series), regions and str(regions), drawn_on and int(drawn_on), checksum, cts)
 
     def has_regions(self, given: Source) -> bool:
         """Whether this is the file that `tia` took its regions from, wherever it has moved."""

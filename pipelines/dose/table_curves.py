@@ -69,7 +69,7 @@ def curves_of(cycle: Cycle, with_mass: set[str], record: Record) -> list[Curve]:
             raise InputError(
                 cycle.source,
                 f"it has several {kind.replace('_', '-')} curves ({', '.join(names[:5])}), and --weight is one "
-                "patient's. Run tia on a table with one of them.",
+                "patient's. Choose one with --patient.",
             )
     return curves
 

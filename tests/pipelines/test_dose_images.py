@@ -44,6 +44,20 @@ def test_the_ct_of_the_first_scans_export_is_kept_for_dose(tmp_path):
     assert "from the CT" in kept.summary() and "Without a CT" in without.summary()
 
 
+def test_a_result_of_release_0_1_0_gets_the_ct_that_it_was_registered_through(tmp_path):
+    scans = [exports.save(tmp_path / f"scan{hours}", exports.spect(hours)) for hours in (96, 24)]
+    cts = [
+        exports.save(tmp_path / f"ct{n}", exports.ct(hours, hounsfield=-480 * n)) for n, hours in enumerate((96, 24))
+    ]
+    tia = tracermap.tia(scans, ct=cts, no_report=True, **exports.QUICK)
+    as_released = replace(
+        tia, readings=[], layers={name: each for name, each in tia.layers.items() if name != "density"}
+    )
+    assert tracermap.dose(as_released).table[0]["d2_gy"] == pytest.approx(
+        4 * exports.EFFECTIVE_H / np.log(2) * GRAY / 0.52, rel=0.06
+    )
+
+
 def test_another_patients_ct_in_the_export_is_not_used(tmp_path):
     ct = exports.ct(24, hounsfield=-480, PatientID=f"not {scanners.IDENTIFIER}", PatientName="Other^One")
     scans = [

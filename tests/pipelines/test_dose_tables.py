@@ -57,6 +57,19 @@ def test_all_the_bloods_activity_gives_its_dose_with_its_mass_and_plasma_gives_n
     assert len(result.table) == 2 and "not whole blood" in " ".join(result.warnings)
 
 
+def test_one_patient_is_chosen_from_a_wards_sheet():
+    table = {"patient": ["A"] * 4 + ["AB"] * 4, "time [h]": [*HOURS, *HOURS], "injected [MBq]": [3700] * 4 + [1100] * 4}
+    table |= {"whole body [FIA]": [*DECAY, *DECAY], "blood [%IA/L]": [*(3 * DECAY), *DECAY]}
+    tia = tracermap.tia(table, nuclide="I-131", method="mono", no_report=True)
+    for patient, gbq, in_blood in (("a", 3.7, 3e-5), ("AB", 1.1, 1e-5)):
+        result = tracermap.dose(tia, patient=patient, weight="70kg")
+        expected = gbq * MEAN_LIFE * (108 * in_blood + 0.0188 / 70 ** (2 / 3))
+        assert [row["region"] for row in result.table] == ["whole body", "blood"]
+        assert [result.table[1]["mean_dose_gy"], result.injected_mbq] == pytest.approx([expected, 1000 * gbq], rel=1e-3)
+    with pytest.raises(tracermap.InputError, match="begins with 'B'"):
+        tracermap.dose(tia, patient="B", weight="70kg")
+
+
 def test_a_curve_is_what_tia_fitted_it_as():
     with pytest.raises(tracermap.InputError, match="--mass 'segment IV="):
         rows(fitted({"segment IV [FIA]": 1}, "Y-90", kind="organ"), weight="70kg")
