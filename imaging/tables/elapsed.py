@@ -15,6 +15,7 @@ from tracermap.imaging.tables.numbers import MISSING
 from tracermap.imaging.units import factor_to
 
 _COLONS = re.compile(r"([-+]?)(\d+):(\d\d?(?:[.,]\d+)?)(?::(\d\d?(?:[.,]\d+)?))?")
+_LONGEST_SCAN_H = 5
 
 
 class TimeColumns(NamedTuple):
@@ -115,8 +116,10 @@ def elapsed_seconds(sheet: Sheet, column: Column, units: str | None, pairs: str)
         return sheet.numbers(column) * factor
     style = (units or "").lower() if is_sexagesimal(units) else pairs if factor is None else "h" * (factor > 60)
     in_minutes, parts = not style.startswith("h"), [_COLONS.fullmatch(cell) for cell in column.cells]
-    # Excel takes a typed 1:30 for an hour and a half, and keeps it as 1:30:00.
-    retyped = style.startswith("m") and units and all(found and found[4] == "00" for found in filter(None, parts))
+    # Excel takes a typed 1:30 for an hour and a half, and keeps it as 1:30:00. No scan lasts as long as that makes it.
+    timed = [found for found in parts if found]
+    retyped = units and style.startswith("m") and all(found[4] == "00" for found in timed)
+    retyped = retyped and any(int(found[2]) >= _LONGEST_SCAN_H for found in timed)
     seconds = np.full(len(parts), np.nan)
     for row, (cell, found) in enumerate(zip(column.cells, parts, strict=True)):
         if found:

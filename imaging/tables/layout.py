@@ -60,6 +60,14 @@ def stacked(page: Page, wanted: Wanted, hints: Hints) -> list[Page]:
     return [replace(page, rows=rows[first:last]) for first, last in pairwise([*cuts, len(rows)])]
 
 
+def facts_on(pages: list[Page], wanted: Wanted) -> dict[str, dict[int, str]]:
+    """What sheets without a table, such as a cover sheet, state once for the whole workbook."""
+    roles = tuple(role for role in ("injection", "injected_activity", "tracer") if role in wanted.roles)
+    found = [fact for page in pages for _, cells in page.rows[:SEARCHED_ROWS] for fact in _facts(cells, roles)]
+    titles = [title for _, title, _ in found]
+    return {title: {0: value} for _, title, value in found} if len(set(titles)) == len(titles) else {}
+
+
 def find_table(page: Page, wanted: Wanted, hints: Hints, source: object) -> Table | None:
     """As it stands or, failing that, with its times running along a row."""
     header = _header(page.rows, wanted, hints)

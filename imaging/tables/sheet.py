@@ -12,7 +12,7 @@ import numpy as np
 from tracermap.imaging.errors import InputError
 from tracermap.imaging.sniff import WORKBOOKS, Kind, kind_of
 from tracermap.imaging.tables.account import NOT_UNDERSTOOD, NOT_USED, Account, listed
-from tracermap.imaging.tables.cells import cell_text, check_size, read_pages
+from tracermap.imaging.tables.cells import Page, cell_text, check_size, read_pages
 from tracermap.imaging.tables.columns import Column, Sheet, how_to_map, make_column, with_units_of_cells
 from tracermap.imaging.tables.headings import (
     ACTIVITY_ROLES,
@@ -23,7 +23,7 @@ from tracermap.imaging.tables.headings import (
     role_of,
     split_heading,
 )
-from tracermap.imaging.tables.layout import Table, Wanted, find_table, stacked
+from tracermap.imaging.tables.layout import Table, Wanted, facts_on, find_table, stacked
 from tracermap.imaging.tables.numbers import is_word, starts_as_number
 from tracermap.imaging.tables.vendors import with_header
 from tracermap.imaging.units import factor_to
@@ -64,28 +64,42 @@ def read_sheets(source: Any, wanted: Wanted, hints: Hints) -> list[Sheet]:
     pages = read_pages(path, hints.memory_gb)
     named = {title for title in hints.sheets for page in pages if page.title.casefold() == title.casefold()}
     chosen = [page for page in pages if page.title.casefold() in map(str.casefold, named)] or pages
-    sheets = []
+    found = []
     for page in (with_header(page, path) for page in chosen):
         name = f"{path}, sheet {page.title!r}" if len(pages) > 1 else str(path)
-        parts = stacked(page, wanted, hints)
-        for table in filter(None, (find_table(part, wanted, hints, name) for part in parts)):
-            if table.rows:
-                sheet = _sheet(name, table, _cells_by_column(table), wanted, hints)
-                sheet = replace(sheet, separator=page.separator, files=[path], title=page.title)
-                sheets += _side_by_side(replace(sheet, hides_percent=page.hides_percent, is_stacked=len(parts) > 1))
+        tables = [find_table(part, wanted, hints, name) for part in stacked(page, wanted, hints)]
+        found += [(name, page, table, len(tables) > 1) for table in tables if table and table.rows]
+    shared = facts_on([page for page in chosen if all(page.title != each[1].title for each in found)], wanted)
+    sheets = []
+    for name, page, table, is_stacked in found:
+        table.facts |= _not_stated(shared, table, wanted)
+        sheet = _sheet(name, table, _cells_by_column(table), wanted, hints)
+        sheet = replace(sheet, separator=page.separator, files=[path], title=page.title)
+        sheets += _side_by_side(replace(sheet, hides_percent=page.hides_percent, is_stacked=is_stacked))
     if not sheets:
-        rows = [cells for page in chosen for _, cells in page.rows[:20]]
-        titles = max(rows, key=lambda cells: sum(map(is_word, cells)), default=[])
-        found = f" Its headings seem to be {listed([repr(t) for t in titles if t], 20)}." * any(map(is_word, titles))
-        example = "24 h" if sum(map(starts_as_number, titles)) > 1 and "time" in wanted.roles else wanted.example
-        raise InputError(
-            path,
-            f"it has no header row with {wanted.description}, or no rows below it.{found} {how_to_map(example)}",
-        )
+        raise _no_table(path, chosen, wanted)
     sheets[0].account.hints_used |= named
     if skipped := [place for place, page in enumerate(pages, 1) if all(page.title != each.title for each in sheets)]:
         sheets[0].account.note(f"Not read as this kind of table: sheet {listed(skipped)} of {len(pages)}.")
     return sheets
+
+
+def _not_stated(facts: dict[str, dict[int, str]], table: Table, wanted: Wanted) -> dict[str, dict[int, str]]:
+    def role(title: str) -> str | None:
+        return role_of(split_heading(title).name, wanted.roles)
+
+    return {title: fact for title, fact in facts.items() if role(title) not in map(role, [*table.titles, *table.facts])}
+
+
+def _no_table(path: Path, pages: list[Page], wanted: Wanted) -> InputError:
+    rows = [cells for page in pages for _, cells in page.rows[:20]]
+    titles = max(rows, key=lambda cells: sum(map(is_word, cells)), default=[])
+    found = f" Its headings seem to be {listed([repr(t) for t in titles if t], 20)}." * any(map(is_word, titles))
+    example = "24 h" if sum(map(starts_as_number, titles)) > 1 and "time" in wanted.roles else wanted.example
+    return InputError(
+        path,
+        f"it has no header row with {wanted.description}, or no rows below it.{found} {how_to_map(example)}",
+    )
 
 
 def _cells_by_column(table: Table) -> list[Sequence[str]]:

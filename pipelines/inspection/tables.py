@@ -7,7 +7,7 @@ from typing import Any
 from tracermap.imaging.errors import InputError
 from tracermap.imaging.tables.account import NOT_UNDERSTOOD, Account, listed
 from tracermap.imaging.tables.blood import read_blood
-from tracermap.imaging.tables.headings import Hints
+from tracermap.imaging.tables.headings import ACTIVITY_ROLES, SHARE_ROLES, Hints, role_of
 from tracermap.imaging.tables.pet import read_curves, read_frame_table
 from tracermap.imaging.tables.therapy import read_therapy_table
 
@@ -20,6 +20,8 @@ def _blood(path: Path, hints: Hints) -> list[Account]:
 
 def _curves(path: Path, hints: Hints) -> list[Account]:
     table = read_curves(path, (), hints)
+    if all(role_of(name, (*ACTIVITY_ROLES, *SHARE_ROLES)) for name in table.names):
+        raise InputError(path, "it holds only blood.")
     start, duration = table.timeline.frames()
     table.account.note(f"{len(start)} frames end at {(start + duration).max():g} s. Regions: {listed(table.names)}.")
     return [table.account]
@@ -56,6 +58,9 @@ def describe_table(path: Path, hints: Hints, date_order: str | None) -> list[dic
         except InputError as error:
             problems.setdefault(error.problem, []).append(kind)
     if not found:
-        causes = [f"As a {' or '.join(kinds)}: {problem}" for problem, kinds in problems.items()]
-        raise InputError(path, "it is no image, and no table that can be read. " + " ".join(causes))
+        # Several may end by listing the same columns.
+        parts = {problem: problem.partition(" Its columns are ") for problem in problems}
+        causes = " ".join(f"As a {' or '.join(kinds)}: {parts[problem][0]}" for problem, kinds in problems.items())
+        listing = max("".join(each[1:]) for each in parts.values())
+        raise InputError(path, f"it is no image, and no table that can be read. {causes}{listing}")
     return [account.content(kind) for kind, accounts in found.items() for account in accounts]

@@ -81,12 +81,28 @@ def test_times_by_the_clock(saved, text):
     assert (blood.seconds - blood.injection).tolist() == [10, 90]
 
 
-def test_minutes_and_seconds_that_excel_took_for_hours_and_minutes(tmp_path):
+@pytest.mark.parametrize(
+    ("cells", "seconds"), [((time(0, 10), time(20, 30)), [10, 1230]), ((time(0, 5), time(1, 0)), [300, 3600])]
+)
+def test_minutes_and_seconds_that_excel_may_have_taken_for_hours_and_minutes(tmp_path, cells, seconds):
     book = openpyxl.Workbook()
-    for row in (["time (mm:ss)", "plasma [Bq/mL]"], [time(0, 10), 1], [time(1, 30), 2]):
+    for row in (["time (mm:ss)", "plasma [Bq/mL]"], [cells[0], 1], [cells[1], 2]):
         book.active.append(row)
     book.save(tmp_path / "blood.bld")
-    assert read_blood(tmp_path / "blood.bld")[0].seconds.tolist() == [10, 90]
+    assert read_blood(tmp_path / "blood.bld")[0].seconds.tolist() == seconds
+
+
+def test_a_cover_sheet_states_the_injection_for_the_others(tmp_path):
+    book = openpyxl.Workbook()
+    for row in (["Injection time", time(10, 0)], ["Injected activity (MBq)", 400], ["Tracer", "PBR28"]):
+        book.active.append(row)
+    samples = book.create_sheet("Plasma")
+    for row in (["Clock time", "plasma [Bq/mL]"], [time(10, 0, 30), 9], [time(10, 2), 4]):
+        samples.append(row)
+    book.save(tmp_path / "blood.xlsx")
+    (blood,) = read_blood(tmp_path / "blood.xlsx")
+    assert (blood.seconds - blood.injection).tolist() == [30, 120]
+    assert blood.stated == {"tracer": "PBR28", "activity": 4e8}
 
 
 def test_below_the_limit_is_zero_only_before_the_bolus(saved):
