@@ -2,8 +2,9 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
+from pathlib import Path
 
 _STAND_IN = "[patient]"
 _COMMON_WORDS = """
@@ -12,11 +13,18 @@ _COMMON_WORDS = """
     kidney kidneys spleen bladder colon gland thyroid prostate organ tumor tumour lesion node region mask reference
     background sphere spheres cylinder insert water air phantom nema test patient anonymous anon unknown none
     pet spect fdg psma dose scan static dynamic van von der den del the and
+    sub ses seg roi voi label labels masks lesions gtv ctv ptv ctx ref tissue muscle fat pool wall
+    adrenal atrium artery vein vena cava portal carotid iliac pulmonary ventricle myocardium pancreas stomach bowel
+    duodenum gallbladder esophagus trachea parotid submandibular salivary lacrimal urinary vertebra vertebrae rib femur
+    humerus sacrum skull spinal cord gluteus cerebellum cerebellar cerebral striatum caudate putamen pallidum thalamus
+    hippocampus amygdala insula cingulate frontal parietal temporal occipital brainstem anterior posterior middle
 """
 """Names of people and of phantoms that are also the words of regions and protocols."""
 _COMMON = frozenset(_COMMON_WORDS.split())
 _LETTER = r"[^\W\d_]"
 _WORD_START, _WORD_END = rf"(?:(?<!{_LETTER})|(?<=[a-z])(?=[A-Z]))", rf"(?:(?!{_LETTER})|(?<=[a-z])(?=[A-Z]))"
+_TOKEN = rf"{_LETTER}(?:(?!(?<=[a-z])[A-Z]){_LETTER}){{2,}}|\d{{4,}}"
+"""A word, also of CamelCase, or a long number."""
 
 
 def redacted(text: str, name: str, identifier: str, birth_date: str) -> str:
@@ -34,6 +42,25 @@ def redacted(text: str, name: str, identifier: str, birth_date: str) -> str:
         spans += [span for each in others for span in each]
     hidden = {index for span in spans for index in range(*span)}
     return "".join(c if i not in hidden else "" if i - 1 in hidden else _STAND_IN for i, c in enumerate(text))
+
+
+def name_from_file(name: str, neighbours: Sequence[str], folder: Path) -> str:
+    """A region's name from its file's, such as `liver` from `Smith_liver`, where no header says who the patient is.
+
+    A word or number is not about the region if all its `neighbours` have it, or a folder above them does.
+    """
+
+    def tokens(text: str) -> set[str]:
+        return {token.lower() for token in re.findall(_TOKEN, text)}
+
+    shared = set.intersection(*map(tokens, neighbours)) if len(neighbours) > 1 else set()
+    telling = (shared | tokens(str(folder))) - _COMMON
+
+    def kept(found: re.Match[str]) -> str:
+        return "" if found[0].lower() in telling or (found[0].isdigit() and len(found[0]) > 4) else found[0]
+
+    rest = re.sub(_TOKEN, kept, name)
+    return name if rest == name else re.sub(r"([\W_])[\W_]+", r"\1", rest).strip(" _-.,")
 
 
 @lru_cache(maxsize=16)

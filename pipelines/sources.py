@@ -13,7 +13,10 @@ from tracermap.imaging.grid import Grid
 from tracermap.imaging.load import load_study
 from tracermap.imaging.masks import Mask, read_mask
 from tracermap.imaging.overrides import Overrides
+from tracermap.imaging.redaction import name_from_file
+from tracermap.imaging.regions import Region
 from tracermap.imaging.series import Series
+from tracermap.imaging.sidecar import stem
 from tracermap.pipelines.options.declaration import flag
 from tracermap.pipelines.options.groups import Reading, ReadingFrames, Source
 from tracermap.pipelines.options.job import require
@@ -74,14 +77,22 @@ def note_mask(record: Record, role: str, mask: Mask) -> Mask:
 
 
 def _without_patients(mask: Mask, record: Record) -> Mask:
-    """Structures are sometimes named after the patient. This is the one place where such names come in."""
-    names = [r.name if r.name == str(r.label) else record.without_patients(r.name) for r in mask.regions]
-    counts = Counter(names)
-    regions = [
-        replace(region, name=f"{name} ({region.label})" if counts[name] > 1 and name != region.name else name)
-        for region, name in zip(mask.regions, names, strict=True)
-    ]
-    return replace(mask, regions=regions)
+    """Structures and their files are sometimes named after the patient. This is where such names come in."""
+    folders = {stem(file): file.absolute().parent for file in mask.files}
+    neighbours = [stem(file) for file in Path(mask.source).glob("[!.]*.nii*")] if Path(mask.source).is_dir() else []
+
+    def cleaned(region: Region) -> str:
+        name = region.name
+        if name in folders:
+            name = name_from_file(name, neighbours, folders[name]) or str(region.label)
+        return name if name == str(region.label) else record.without_patients(name)
+
+    names = {region.name: (cleaned(region), region.label) for region in (*mask.parts, *mask.regions)}
+    counts = Counter(name for name, _ in names.values())
+    renamed = {old: new + f" ({label})" * (counts[new] > 1) for old, (new, label) in names.items() if new != old}
+    # The mask can be drawn again from its file, so the record also takes the old names out of all that is written.
+    record.renamed |= renamed
+    return replace(mask, regions=[replace(each, name=renamed.get(each.name, each.name)) for each in mask.regions])
 
 
 def refuse_for_table(**given: Any) -> None:

@@ -90,7 +90,7 @@ def read_outlines(
         if source is None:
             return None, None
         if labels and is_region_name(source):
-            outline = Outline(labels, record.without_patients(source))
+            outline = Outline(labels, source)
         elif isinstance(source, str) and not os.path.exists(split_choice(source)[0]):
             raise InputError(source, f"there is no such file. Give --{role} a mask, or a name or label in --regions.")
         else:

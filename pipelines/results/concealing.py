@@ -28,8 +28,11 @@ _LONGEST_PATH = 4096
 class Concealer:
     """Replaces each path, and each input's file name, by words that say which input it is."""
 
-    def __init__(self, stand_ins: Mapping[str, str]) -> None:
-        """`stand_ins` has the words for each known path. Other paths on the same disks are found by their existence."""
+    def __init__(self, stand_ins: Mapping[str, str], names: Mapping[str, str] | None = None) -> None:
+        """`stand_ins` has the words for each known path. Other paths on the same disks are found by their existence.
+
+        `names` are further names to replace, wherever they stand as whole words.
+        """
         self._known = dict(sorted(stand_ins.items(), key=lambda item: -len(item[0])))
         paths = {_pure(path): words for path, words in stand_ins.items()}
         self._names = {
@@ -39,17 +42,20 @@ class Concealer:
         }
         tops = {str(type(path)(*path.parts[:2])) for path in [*paths, _pure(tempfile.gettempdir())] if path.name}
         starts = [rf"(?<![\w/\\]){re.escape(top)}(?!\w)" for top in tops]
-        names = [rf"(?<![\w/\\.-]){re.escape(name)}(?!\w)" for name in sorted(self._names, key=len, reverse=True)]
-        self._pattern = re.compile("|".join([*starts, *names]) or "(?!)")
+        words = [rf"(?<![\w/\\.-]){re.escape(name)}(?!\w)" for name in sorted(self._names, key=len, reverse=True)]
+        words += [rf"(?<![^\W_]){re.escape(name)}(?![^\W_])" for name in sorted(names or {}, key=len, reverse=True)]
+        self._names |= names or {}
+        self._pattern = re.compile("|".join([*starts, *words]) or "(?!)")
 
     def __call__(self, value: Any) -> Any:
         """Text, or containers and dataclasses of any depth. What holds no path is returned itself, not a copy."""
         if isinstance(value, str | os.PathLike):
             return "".join(self._pieces(str(value))) if self._pattern.search(str(value)) else value
         if isinstance(value, dict):
-            keys, items = list(value), list(value.values())
-            new_keys, new_items = self(keys), self(items)
-            return value if new_keys is keys and new_items is items else dict(zip(new_keys, new_items, strict=True))
+            # Keys in snake case are our own columns and fields, whatever a region is called.
+            keys = [key if str(key).isidentifier() and str(key).islower() else self(key) for key in value]
+            new_items = self(items := list(value.values()))
+            return value if new_items is items and keys == list(value) else dict(zip(keys, new_items, strict=True))
         if isinstance(value, list | tuple):
             if self._is_clean(value):
                 return value

@@ -53,6 +53,8 @@ class Record:
     patients: set[Patient] = field(default_factory=set)
     earlier_marks: set[PatientMark] = field(default_factory=set)
     """What tells the patients of a result that was loaded, or that this run builds on."""
+    renamed: dict[str, str] = field(default_factory=dict)
+    """The names of regions that showed the patient, and what stands for each."""
     states: dict[Path, tuple[int, int] | None] = field(default_factory=dict)
     """Each input's size and time when it was read."""
     started: datetime = field(default_factory=lambda: datetime.now(UTC).replace(microsecond=0))
@@ -90,6 +92,7 @@ class Record:
     def continue_from(self, earlier: "Record") -> None:
         """Carry on the account of the run whose result this one uses."""
         self.patients |= earlier.patients
+        self.renamed |= earlier.renamed
         self.methods, self.citations = [*earlier.methods], [*earlier.citations]
         self.warn(*earlier.warnings)
         if earlier.label and not self.label:
@@ -147,7 +150,7 @@ class Record:
         return [file for _, files in self.inputs for file in files]
 
     def without_patients(self, text: str) -> str:
-        """For free text from a header, and for what the user types to choose among it."""
+        """For free text from a header."""
         for patient in self.patients:
             text = patient.redact(text)
         return text
@@ -157,7 +160,7 @@ class Record:
         """A function that takes the paths out of any value."""
         inputs = [(each["role"], each["path"]) for each in self._listed_inputs() if "path" in each]
         given = stand_ins_for({name: each.get("value") for name, each in self.settings.items()})
-        return Concealer({path: f"[a file of the {role}]" for role, path in inputs} | given)
+        return Concealer({path: f"[a file of the {role}]" for role, path in inputs} | given, self.renamed)
 
     def shareable(self) -> "Record":
         """A copy for the outputs. It enters each path in the user's index, and holds only the key."""
@@ -165,7 +168,7 @@ class Record:
             name: each | {"value": self._keyed(name, each.get("value"))} for name, each in self.settings.items()
         }
         options = {name: self._keyed(name, value) for name, value in self.options.items()}
-        copy = replace(self, options=options, settings=settings, inputs=[], earlier_inputs=[], states={})
+        copy = replace(self, options=options, settings=settings, inputs=[], earlier_inputs=[], states={}, renamed={})
         shareable: Record = self.redact(copy)
         return shareable
 
@@ -176,11 +179,14 @@ class Record:
             return value
         if is_path(value):
             path, choice = split_choice(value)
-            is_telling = choice is None or self.without_patients(choice) != choice
+            is_telling = choice is None or self._shows_patient(choice)
             return key_for(value) if is_telling else f"{key_for(str(path))}:{choice}"
         # A UID leads back to the patient, and so may the name of a region or a sheet that the user chose.
-        is_telling = name in self.options and (bool(_UID.search(value)) or self.without_patients(value) != value)
+        is_telling = name in self.options and (bool(_UID.search(value)) or self._shows_patient(value))
         return key_for(value) if is_telling else value
+
+    def _shows_patient(self, typed: str) -> bool:
+        return self.without_patients(typed) != typed or any(name.lower() in typed.lower() for name in self.renamed)
 
     def _listed_inputs(self) -> list[dict[str, Any]]:
         return self.earlier_inputs + [

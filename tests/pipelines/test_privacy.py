@@ -16,6 +16,7 @@ import pytest
 import tracermap
 from test_images import exports as scanners
 from tests import studies
+from tracermap.imaging.redaction import name_from_file
 from tracermap.imaging.series import Patient
 from tracermap.pipelines.demo import phantoms
 from tracermap.pipelines.interface.jobs import JOBS
@@ -65,6 +66,30 @@ def test_therapy_outputs_and_what_is_printed(home, cli, tmp_path):
     assert not [secret for secret in SECRETS if secret in printed.lower()]
     assert [row["region"] for row in tracermap.load("out/dose").table] == ["liver", "[patient]Lesion"]
     assert Path("out/dose/dicom/rtdose.dcm").is_file()  # the index led it to the first scan
+
+
+@pytest.mark.parametrize("regions", ["Zorvath.nii.gz", "masks", "masks:Wumbert_liver,Wumbert quixote"])
+def test_pet_outputs_with_regions_that_are_named_after_the_patient(regions, home, cli, tmp_path):
+    scanners.save(scanners.classic(), Path(HOME, "pet"))
+    Path(HOME, "masks").mkdir()
+    for number, name in enumerate(["Wumbert_liver", "Wumbert_ZorvathLesion_5520813", "Wumbert quixote"]):
+        inside = np.zeros(scanners.SHAPE, "u1").T
+        inside[2 * number : 2 * number + 2] = 1
+        nibabel.save(nibabel.Nifti1Image(inside, scanners.AFFINE), Path(HOME, f"masks/{name}.nii.gz"))
+    regions = f"{HOME}/{regions}"
+    reference = "QuixoteLesion" if regions.endswith("gz") else "wumbert_liver"
+    printed = cli("pet", f"{HOME}/pet", "--regions", regions, "--reference", reference, "--method", "suvr", "-o", "out")
+    assert not leaks(tmp_path / "out", (*SECRETS, "wumbert", "5520813")) and "Wumbert" not in printed
+    assert "liver" in [row["region"] for row in tracermap.load("out").table]
+    cli("pet", "--config", "out/settings.toml", "--no-report", "-o", "again")
+    assert Path("again/regions.tsv").read_bytes() == Path("out/regions.tsv").read_bytes()
+
+
+@pytest.mark.parametrize(
+    "names", [["kidney_left", "kidney_right"], ["vertebrae_L1", "vertebrae_L2"], ["aorta"], ["a", "Xy_2"]]
+)
+def test_the_usual_names_of_masks_stay(names):
+    assert [name_from_file(name, names, Path("/studies/kidney/aorta/2024")) for name in names] == names
 
 
 def test_settings_repeat_a_run_here_and_ask_for_the_paths_elsewhere(home, cli, tmp_path, monkeypatch):
