@@ -21,6 +21,14 @@ _SIMPLE = """
 """
 WITHOUT_DAUGHTERS = frozenset(_SIMPLE.split())
 """These need no chain, whose library is an extra and takes over a second to import. A test checks them against it."""
+THERAPY_CHAINS: dict[str, dict[str, float]] = {
+    "Ac-225": {"Fr-221": 1, "At-217": 1, "Bi-213": 1, "Po-213": 0.979, "Tl-209": 0.021, "Pb-209": 1},
+    "Bi-213": {"Po-213": 0.979, "Tl-209": 0.021, "Pb-209": 1},
+    "Ra-223": {"Rn-219": 1, "Po-215": 1, "Pb-211": 1, "Bi-211": 1, "Tl-207": 0.997, "Po-211": 0.003},
+    "Pb-212": {"Bi-212": 1, "Po-212": 0.641, "Tl-208": 0.359},
+    "At-211": {"Po-211": 0.582},
+}
+"""Nor do the usual alpha emitters: these are their daughters' decays for one of their own, checked in the same way."""
 _SECONDS = {"us": 1e-6, "ms": 1e-3, "s": 1, "m": 60, "h": 3600, "d": 86400, "y": 365.2422 * 86400}
 _BETA_BINS = 400
 
@@ -62,7 +70,8 @@ def half_life_h(nuclide: str) -> float:
 @cache
 def emissions(nuclide: str) -> Emissions:
     _spectrum(nuclide, "alpha")  # refuses an unknown name
-    members = {nuclide: 1.0} if nuclide in WITHOUT_DAUGHTERS else chain(nuclide)
+    is_listed = nuclide in WITHOUT_DAUGHTERS or nuclide in THERAPY_CHAINS
+    members = {nuclide: 1.0, **THERAPY_CHAINS.get(nuclide, {})} if is_listed else chain(nuclide)
 
     def of_all(*kinds: str) -> Lines:
         parts = [(_lines(name, kind), share) for name, share in members.items() for kind in kinds]

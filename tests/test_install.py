@@ -37,10 +37,10 @@ def test_a_missing_extra(monkeypatch, cli, tmp_path):
     for library in EXTRAS:
         monkeypatch.setitem(sys.modules, library, None)
     nuclear_data.emissions.cache_clear()
-    for nuclide in ("Lu-177", "Ac-225"):
+    for nuclide in ("Lu-177", "In-111"):
         tracermap.tia(TABLE, tmp_path / nuclide, nuclide=nuclide, activity="8MBq", method="mono", no_report=True)
     words = ["--mass", "kidney=300g", "--no-report", "-o", tmp_path / "dose"]
-    assert "pip install '.[chains]'" in cli.refusal("dose", tmp_path / "Ac-225", *words)
+    assert "pip install '.[chains]'" in cli.refusal("dose", tmp_path / "In-111", *words)
     with pytest.raises(tracermap.InputError, match=r"pip install '.\[cluster\]'"):
         tracermap.tia(TABLE, nuclide="Lu-177", scheduler="tcp://127.0.0.1:1")
     cli("dose", tmp_path / "Lu-177", *words)

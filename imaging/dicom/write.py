@@ -150,7 +150,7 @@ def write_classic(prefix: Path, volume: Volume, source: Dataset, number: int) ->
         save_slice(dataset, path, values, volume.grid, z, z + 1, float(peaks[z]))
 
 
-def write_rtdose(path: Path, volume: Volume, source: Dataset, number: int) -> None:
+def write_rtdose(path: Path, volume: Volume, source: Dataset, number: int, *, is_weighted: bool) -> None:
     dataset, grid = new_series(source, uid.RTDoseStorage, "RTDOSE", number, volume.title), volume.grid
     place(dataset, grid, 0)
     values = np.maximum(np.nan_to_num(volume.values), 0).astype(float)
@@ -168,7 +168,7 @@ def write_rtdose(path: Path, volume: Volume, source: Dataset, number: int) -> No
             HighBit=15,
             PixelRepresentation=0,
             DoseUnits="GY",
-            DoseType="PHYSICAL",
+            DoseType="EFFECTIVE" if is_weighted else "PHYSICAL",
             DoseSummationType="PLAN",
             DoseGridScaling=scale,
             # The standard has no dose without a plan, so it refers to one that does not exist.

@@ -30,7 +30,7 @@ from tracermap.pipelines.engine.previews import dose_preview
 from tracermap.pipelines.engine.scheduler import Engine
 from tracermap.pipelines.options.groups import Source
 from tracermap.pipelines.results.checks import COVERAGE, checking
-from tracermap.pipelines.results.dose import BED, DOSE, DoseResult
+from tracermap.pipelines.results.dose import BED, DOSE, WEIGHTED_DOSE, DoseResult
 from tracermap.pipelines.results.maps import Map
 from tracermap.pipelines.results.record import Record
 from tracermap.pipelines.results.tia import TiaImageDetails
@@ -77,9 +77,10 @@ def from_maps(
         cycle_dose(cycle, own, density, deposition, rbe, effect, targets)
         for cycle, own, density, deposition in zip(cycles, maps, densities, depositions, strict=True)
     ]
+    shown_as = DOSE if rbe == 1 else WEIGHTED_DOSE
     layers = {
         quantity.name: Map(quantity, grid, _summed(doses, part, known, densities[0], engine))
-        for quantity, part in ((DOSE, "dose"), (DOSE.sd, "variance"), (BED, "bed"))
+        for quantity, part in ((shown_as, "dose"), (shown_as.sd, "variance"), (BED, "bed"))
         if all(part in dose.maps for dose in doses)
     }
     shared = [name for name in doses[0].means if all(name in dose.means for dose in doses)]

@@ -43,7 +43,7 @@ def compute(options: DoseOptions, engine: Engine, record: Record) -> DoseResult:
     if len(cycles) > 1:
         assumptions.insert(0, f"The dose is the sum of {len(cycles)} cycles.")
     table = with_greatest_activities(result.table, options.limit)
-    return replace(result, table=table, assumptions=[*result.assumptions, *assumptions])
+    return replace(result, table=table, rbe=rbe, assumptions=[*result.assumptions, *assumptions])
 
 
 def _ignore(group: Any, reason: str, record: Record) -> None:

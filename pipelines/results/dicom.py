@@ -31,4 +31,5 @@ def write_dicom(folder: Path, maps: Mapping[str, Map], series: Series) -> None:
             write.write_classic(folder / quantity.name, volume, source, number + 1)
             write_parametric_map(folder / f"{quantity.name}_parametric_map.dcm", volume, source, number + 2)
             if quantity.units == "Gy":
-                write.write_rtdose(folder / "rtdose.dcm", volume, source, number + 3)
+                is_weighted = quantity.title.startswith("RBE")
+                write.write_rtdose(folder / "rtdose.dcm", volume, source, number + 3, is_weighted=is_weighted)

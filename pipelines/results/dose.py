@@ -10,6 +10,7 @@ from tracermap.pipelines.results.maps import View
 from tracermap.pipelines.results.preview import Preview
 
 DOSE = Quantity("dose", "Gy", "Absorbed dose")
+WEIGHTED_DOSE = Quantity("dose", "Gy", "RBE-weighted dose")
 BED = Quantity("bed", "Gy{BED}", "Biologically effective dose")
 
 
@@ -33,6 +34,8 @@ class DoseResult(Result):
         Such as ``"Lu-177"``, or ``"Lu-177 and Y-90"`` for cycles that differ.
     injected_mbq : float or None
         The injected activity of all cycles, where it is known and of one nuclide.
+    rbe : float
+        The weight of the alpha particles' part in every dose but ``unweighted_dose_gy``.
     assumptions : list of str
         What the figures rest on, and what they leave out.
     regions : list of Region
@@ -44,6 +47,7 @@ class DoseResult(Result):
     method: str
     nuclide: str | None
     injected_mbq: float | None
+    rbe: float = 1.0
     view: View | None = None
     assumptions: list[str] = field(default_factory=list)
     regions: list[Region] = field(default_factory=list)

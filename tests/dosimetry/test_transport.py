@@ -52,9 +52,9 @@ def test_the_readers_half_lives_are_icrp_107s():
 
 def test_chains_end_at_long_lived_daughters():
     assert all(list(nuclear_data.chain(name)) == [name] for name in nuclear_data.WITHOUT_DAUGHTERS)
-    assert nuclear_data.chain("At-211") == pytest.approx({"At-211": 1, "Po-211": 0.582}, abs=1e-3)
-    assert nuclear_data.chain("Pb-212")["Tl-208"] == pytest.approx(0.359, abs=1e-3)
-    assert nuclear_data.chain("Ac-225")["Pb-209"] == pytest.approx(1, abs=1e-3)
+    for name, daughters in nuclear_data.THERAPY_CHAINS.items():
+        assert nuclear_data.chain(name) == pytest.approx({name: 1, **daughters}, abs=1e-3)
+    assert nuclear_data.emissions("Ra-224").daughters[:3] == ("Rn-220", "Po-216", "Pb-212")
 
 
 @pytest.mark.parametrize(("nuclide", "mev"), [("Ac-225", 27.5), ("Ra-223", 26.4), ("Pb-212", 7.8)])

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import nibabel
 import numpy as np
+import pydicom
 import pytest
 
 import tracermap
@@ -152,3 +153,12 @@ def test_a_correction_that_cannot_be_used_is_named(cycles, tmp_path):
         "kidney.",
         "node.",
     ]
+
+
+def test_a_weighted_dose_is_not_exported_as_physical(tmp_path):
+    scan = exports.save(tmp_path / "scan", exports.spect(24))
+    tia = tracermap.tia([scan, exports.save(tmp_path / "next", exports.spect(96))], no_report=True, **exports.QUICK)
+    options = BARE | {"nuclide": "Ac-225", "method": "local", "like": scan, "dicom_out": True}
+    for rbe, kind in ((None, "PHYSICAL"), (5, "EFFECTIVE")):
+        tracermap.dose(tia.maps["tia"], tmp_path / kind, rbe=rbe, **options)
+        assert pydicom.dcmread(tmp_path / kind / "dicom/rtdose.dcm").DoseType == kind
