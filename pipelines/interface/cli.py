@@ -7,8 +7,6 @@ import sys
 import warnings
 from collections.abc import Sequence
 
-from tracermap.pipelines.interface.unneeded import skip_unneeded_imports
-
 _THREAD_LIMITS = ("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS", "ITK_GLOBAL_DEFAULT_NUMBER_OF_THREADS")
 _INTERRUPTED = 130
 
@@ -39,12 +37,14 @@ def main() -> None:
         warnings.simplefilter("ignore")  # a library's warning may quote a patient's details from a header
         # Imports make millions of objects that are never garbage. Searching them takes a fifth of a short run.
         gc.set_threshold(500_000)
+        from tracermap.pipelines.interface.unneeded import skip_unneeded_imports
+
         skip_unneeded_imports()
         status = run(sys.argv[1:])
         signal.signal(signal.SIGINT, signal.SIG_IGN)
-    except BaseException:
+    except BaseException as error:
         # A library that is interrupted while it loads may raise an error of its own, such as ImportError.
-        if not interrupts:
+        if not (interrupts or isinstance(error, KeyboardInterrupt)):
             raise
         signal.signal(signal.SIGINT, signal.SIG_IGN)
         print("tracermap: interrupted; no unfinished result was kept.", file=sys.stderr)
