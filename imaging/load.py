@@ -39,6 +39,9 @@ def load_study(
 
 
 def _joined(parts: list[Series], overrides: Overrides) -> Series:
+    # A pattern such as frame* names both halves of each pair.
+    named = {part.source for part in parts}
+    parts = [part for part in parts if str(header_beside(Path(part.source)) if part.files else None) not in named]
     if frame_files.are_frames(parts):
         return overrides.applied_to(frame_files.stacked(parts))
     counts = [part.voxels.shape[0] for part in parts]

@@ -9,7 +9,7 @@ from pydicom import Dataset
 
 from tracermap.imaging.archive import Listing
 from tracermap.imaging.dicom.attributes import interpreting, number, text, words
-from tracermap.imaging.dicom.clock import on_scanner_clock, scanner_zone
+from tracermap.imaging.dicom.clock import on_scanner_clock, scanner_zone, unrelated_clocks
 from tracermap.imaging.dicom.header import Header, HeaderReader
 from tracermap.imaging.dicom.planes import is_volume, planes_of, series_attributes
 from tracermap.imaging.dicom.protocol import read_protocol
@@ -102,7 +102,8 @@ class Entry:
         zone = scanner_zone(listed, dataset)
         grid, planes = arrange(on_scanner_clock(listed, dataset, zone), source)
         incomplete = self._check_counts(len(planes), grid.shape[0], source)
-        voxels, timeline = DicomVoxels.of(planes, grid.shape[1:]), read_timeline(planes, dataset, zone, source)
+        voxels = DicomVoxels.of(planes, grid.shape[1:])
+        timeline = read_timeline(planes, dataset, zone, source, unrelated_clocks(listed, dataset))
         scale = read_scale(planes, dataset, grid.voxel_ml, source)
         activity, weight = injected_activity(dataset), body_weight(dataset)
         found = {"units": scale.units, "injected activity": activity, "body weight": weight}

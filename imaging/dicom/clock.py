@@ -40,6 +40,24 @@ def scanner_zone(planes: list[Plane], dataset: Dataset) -> timedelta | None:
     return next((zone for zone in zones if zone is not None), None)
 
 
+def unrelated_clocks(planes: list[Plane], dataset: Dataset) -> str:
+    """The problem, if only one of injection and scan is in UTC and nothing shows that the scanner's clock is too."""
+    drug = first_item(dataset, "RadiopharmaceuticalInformationSequence")
+    injected, acquired = stamp(raw(drug, "RadiopharmaceuticalStartDateTime")), planes[0].acquired
+    clock = text(drug, "RadiopharmaceuticalStartTime")
+    if acquired is None or not (injected or clock) or text(dataset, "TimezoneOffsetFromUTC"):
+        return ""
+    pairs = [(injected, clock), (stamp(raw(dataset, "AcquisitionDateTime")), text(dataset, "AcquisitionTime"))]
+    offsets = {injected.utcoffset() if injected else None, acquired.utcoffset()}
+    if offsets != {None, timedelta()} or any(_zone_of_pair(*pair) is not None for pair in pairs):
+        return ""
+    if acquired.tzinfo is None:
+        return "its injection is in UTC, and the scan by a clock whose zone it does not state"
+    if (series := series_time(dataset)) and abs(time_of_day_apart(series, acquired)) < _ZONE_STEP_S / 2:
+        return ""
+    return "the scan is in UTC and its injection by an unknown clock, so that must be given with its offset from UTC"
+
+
 def _zone_of_pair(dated: datetime | None, local_time: str) -> timedelta | None:
     """One moment that is written both with an offset and as a plain time of day shows the local zone."""
     if dated is None or (offset := dated.utcoffset()) is None or (local := moment("", local_time)) is None:

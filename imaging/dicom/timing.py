@@ -41,7 +41,10 @@ _LONGEST_LEAD_S = 600
 """By which a scanner's reference may precede both the injection and the scan."""
 
 
-def read_timeline(planes: list[list[Plane]], dataset: Dataset, zone: timedelta | None, source: str) -> Timeline:
+def read_timeline(
+    planes: list[list[Plane]], dataset: Dataset, zone: timedelta | None, source: str, unrelated: str
+) -> Timeline:
+    """`unrelated` says why the injection cannot be put on the scan's clock, if it cannot."""
     drug = first_item(dataset, "RadiopharmaceuticalInformationSequence")
     acquired = [plane.acquired for frame in planes for plane in frame if plane.acquired]
     isotope = _isotope(drug)
@@ -53,7 +56,7 @@ def read_timeline(planes: list[list[Plane]], dataset: Dataset, zone: timedelta |
         "ActualFrameDuration or FrameAcquisitionDuration",
         "its timing is incomplete: a frame has no ActualFrameDuration",
     )
-    injection = _injection(scan, drug, start.value)
+    injection = Fact[float](None, problem=unrelated) if unrelated else _injection(scan, drug, start.value)
     correction = _correction(scan, start.value, injection.value)
     return replace(Timeline.of(source, scan.zero, start, durations, injection, correction, isotope), zone=zone)
 
@@ -215,14 +218,27 @@ def _start_of_acquisition(
         earliest = -DAY_S / 2 if injection is None else min(injection, 0) - _LONGEST_LEAD_S
         vendors = {origin: when for origin, when in vendors.items() if earliest <= when <= _ROUNDING_S}
         public = {origin: when for origin, when in public.items() if earliest <= when}
-        witnesses = np.array(list(public.values()))
-        for origin, when in vendors.items():
-            if len(witnesses) > 1 and scan.agree(witnesses[:1], witnesses[1]) and not scan.agree(witnesses, when):
-                problem = f"{origin} contradicts SeriesTime and FrameReferenceTime on its decay reference"
-                return Fact(None, _DECAY_TAG, problem)
+        if problem := _contradiction(scan, vendors, public):
+            return Fact(None, _DECAY_TAG, f"{problem} on its decay reference")
     if not vendors and not public:
         return Fact(None, _DECAY_TAG, "none of its times can be the start that is its decay reference")
     return _at(scan, {f"DecayCorrection START, at {k}": when for k, when in (vendors | public).items()}, implied)
+
+
+def _contradiction(scan: _Scan, vendors: dict[str, float], public: dict[str, float]) -> str:
+    """Among the meanings of START, where no DecayFactor decides."""
+    witnesses = np.array(list(public.values()))
+    are_united = len(witnesses) > 0 and scan.agree(witnesses[:1], witnesses[-1])
+    for origin, when in vendors.items():
+        # GE's time often differs from SeriesTime, so it takes two to doubt it. Siemens' repeats SeriesTime.
+        if are_united and len(witnesses) > origin.startswith("GE") and not scan.agree(witnesses, when):
+            return f"{origin} contradicts {' and '.join(public)}"
+    # Where in its frame FrameReferenceTime lies is the vendor's choice, and some write zero.
+    reference, slack = scan.table("reference_time"), _ROUNDING_S + (0 if scan.duration is None else scan.duration.max())
+    is_stated = reference is not None and reference.min() > 0
+    if not vendors and is_stated and len(witnesses) > 1 and not are_united and np.ptp(witnesses) > slack:
+        return "SeriesTime and FrameReferenceTime contradict each other"
+    return ""
 
 
 def _meanings_of_start(scan: _Scan, start: Array | None) -> tuple[dict[str, float], dict[str, float]]:

@@ -56,7 +56,11 @@ def open_nifti(path: Path) -> tuple[Grid, Voxels]:
 
 def with_sidecar(source: str, grid: Grid, voxels: Voxels, sidecar: Sidecar, files: list[Path]) -> Series:
     units = str(sidecar.get("Units") or "") or None
-    if units and units.lower() in ("g/ml", "gml", "suv", "suvbw") and sidecar.get("SUVType", "BW") == "BW":
+    if (
+        units
+        and units.lower() in ("g/ml", "gml", "suv", "suvbw", "{suvbw}g/ml")
+        and sidecar.get("SUVType", "BW") == "BW"
+    ):
         units = SUV
     weight = number(sidecar, "BodyWeight", source) or number(sidecar, "PatientWeight", source)
     activity, timeline = injected_activity(sidecar, source), read_timeline(sidecar, source, voxels.shape[:2])

@@ -17,6 +17,7 @@ from tracermap.imaging.voxels import GzipFile, InMemory, RawFile, Voxels, scaled
 _BEST_GZIP_RATIO = 1100
 _MILLIMETRES = {1: 1000.0, 3: 0.001}
 """In a metre and in a micron, by their codes in the header."""
+_FINEST_MM = 0.02
 _MGH_HEADER_BYTES = 90
 
 
@@ -103,7 +104,10 @@ def _grid(source: object, shape: tuple[int, ...], affine: Any, header: Any) -> G
         return Grid.checked(source, shape, affine)
     to_millimetres = np.diag([*[_MILLIMETRES.get(int(header["xyzt_units"]) % 8, 1.0)] * 3, 1.0])
     space = int(header["sform_code"] or header["qform_code"]) or SCANNER_SPACE
-    return replace(Grid.checked(source, shape, to_millimetres @ affine), space=space)
+    grid = Grid.checked(source, shape, to_millimetres @ affine)
+    if int(header["xyzt_units"]) % 8 == 0 and max(grid.spacing) < _FINEST_MM:
+        raise InputError(source, "its voxel size seems to be in metres, and it states no unit. Set its xyzt_units.")
+    return replace(grid, space=space)
 
 
 def _analyze_grid(path: Path, shape: tuple[int, ...], affine: Any, files: list[Path]) -> tuple[Grid, list[Path]]:

@@ -111,6 +111,13 @@ def test_a_file_for_each_frame_is_ordered_by_its_number(tmp_path):
             read(source, **FACTS)
 
 
+def test_both_halves_of_each_frames_pair_may_be_named(tmp_path):
+    for file in frame_files(tmp_path / "frames"):
+        image = nibabel.load(file)
+        nibabel.save(nibabel.Nifti1Pair(image.get_fdata(), image.affine), tmp_path / f"{file.name.split('.')[0]}.img")
+    assert_is_the_study(sorted(tmp_path.glob("*.*")), **FACTS)
+
+
 def test_frames_with_their_own_sidecars(tmp_path):
     for frame, number in enumerate((30, 20, 10)):
         times = {"FrameTimesStart": [START[frame] - START[0]], "FrameDuration": [DURATION[frame]]}

@@ -64,6 +64,14 @@ UNSOUND = {
     "two injection times": (lambda: injected("20240301094000"), "another injection time"),
     "injection dated a day early": (lambda: injected("20240229100000"), "24.0 h before"),
     "private time against two public ones": (lambda: ge("20240301095600"), "0009,100D"),
+    "injection in UTC and no zone": (
+        lambda: injected("20240301090000+0000", RadiopharmaceuticalStartTime=None),
+        "zone it does not state",
+    ),
+    "SeriesTime against FrameReferenceTime": (
+        lambda: injected("20240301090000", RadiopharmaceuticalStartTime="090000", SeriesTime="093000"),
+        "contradict each other",
+    ),
     "NONE with factors": (lambda: with_decay_factors(changed(classic(), DecayCorrection="NONE")), "DecayFactor"),
     "ADMIN with the factors of START": (lambda: with_decay_factors(classic(decay="ADMIN")), "DecayFactor"),
 }
