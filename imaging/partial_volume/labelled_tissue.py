@@ -55,11 +55,9 @@ class LabelledTissue:
         for number, part in enumerate(parts, start=1):
             labels[part.box][part.inside] = number
         own = [Region("", n, part.box, labels[part.box] == n) for n, part in enumerate(parts, start=1)]
-        shares, outside = [Patch.of_region(each, factors, grid.shape) for each in own], np.ones(grid.shape, np.float32)
-        for share in shares:
-            outside[share.box] -= share.values
-        depth = ndimage.distance_transform_edt(outside > 0.5, grid.spacing) / fwhm_mm
-        return cls(grid, shares + _shells(outside, depth, grid, fwhm_mm), labels, len(parts), depth < _FITTED)
+        shares = [Patch.of_region(each, factors, grid.shape) for each in own]
+        shells, near = surroundings(shares, grid, fwhm_mm)
+        return cls(grid, shares + shells, labels, len(parts), near)
 
     def transfer(self, fwhm_mm: Array) -> Transfer:
         sigma = fwhm_mm / FWHM_PER_SIGMA / self.grid.spacing
@@ -127,7 +125,12 @@ class LabelledTissue:
         return float(np.exp(best + np.clip(-slope / curvature / 2, -0.03, 0.03)))
 
 
-def _shells(outside: Array, depth: Array, grid: Grid, fwhm_mm: float) -> list[Patch]:
+def surroundings(shares: Sequence[Patch], grid: Grid, fwhm_mm: float) -> tuple[list[Patch], Array]:
+    """The pieces of the shells around some compartments, and the voxels that they all explain."""
+    outside = np.ones(grid.shape, np.float32)
+    for share in shares:
+        outside[share.box] -= share.values
+    depth = ndimage.distance_transform_edt(outside > 0.5, grid.spacing) / fwhm_mm
     counts = [max(round(n * size / fwhm_mm / _SECTOR), 1) for n, size in zip(grid.shape, grid.spacing, strict=True)]
     z, y, x = np.ix_(*(np.arange(n) * count // n for n, count in zip(grid.shape, counts, strict=True)))
     shell = np.digitize(depth, SHELLS)
@@ -136,4 +139,4 @@ def _shells(outside: Array, depth: Array, grid: Grid, fwhm_mm: float) -> list[Pa
     pieces[(shell == len(SHELLS)) | (outside < 1e-3)] = 0
     boxes = enumerate(ndimage.find_objects(pieces), start=1)
     patches = [Patch(box, outside[box] * (pieces[box] == number)) for number, box in boxes if box]
-    return [patch for patch in patches if patch.total > _SLIVER]
+    return [patch for patch in patches if patch.total > _SLIVER], depth < _FITTED

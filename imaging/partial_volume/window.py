@@ -6,7 +6,8 @@ from typing import Self
 import numpy as np
 
 from tracermap.imaging.grid import Array, Grid, bin_volume
-from tracermap.imaging.regions import common_box, relative
+from tracermap.imaging.partial_volume.patches import Patch
+from tracermap.imaging.regions import Region, common_box, relative
 from tracermap.imaging.registration.pictures import binning
 from tracermap.imaging.voxels import Voxels
 
@@ -61,6 +62,11 @@ class Window:
                 values[relative(seen, slab)] = voxels.read_frame(frame, seen[0])[:, seen[1], seen[2]]
             parts.append(bin_volume(values, self.factors))
         return np.concatenate(parts)
+
+    def shares(self, region: Region) -> Array:
+        """How much of each of its voxels a region of the image fills."""
+        inside = Patch(region.box, region.inside).within(self.box)
+        return bin_volume(inside, self.factors)
 
     def placed(self, values: Array, slices: slice, outside: float) -> Array:
         """Values on its grid, as some whole slices of the image."""

@@ -40,6 +40,19 @@ class CurveTable:
     account: Account
 
 
+def holds_frame_means(source: Any, hints: Hints) -> bool:
+    """Whether a table is one of curves over frames, as `tacs` writes, and not one of blood samples."""
+    wanted = Wanted((*_ROLES, *ACTIVITY_ROLES), lambda column: column.role in FRAME_ROLES, "")
+    try:
+        sheets = read_sheets(source, wanted, hints)
+    except InputError:
+        return False
+    return all(
+        sheet.first("start") and sheet.first("end", "duration") and not sheet.with_role("aif", "plasma", "autosampler")
+        for sheet in sheets
+    )
+
+
 def read_frames(source: Any) -> tuple[Array, Array]:
     """Frame starts and ends in seconds, from a table, a `.sif`, PMOD's `.acqtimes`, or an array of pairs."""
     return read_frame_table(source, NO_HINTS)[:2]

@@ -9,9 +9,10 @@ from numpy.typing import ArrayLike
 from tracermap.kinetics.core.curves import Array
 from tracermap.kinetics.core.errors import ModelError
 from tracermap.kinetics.inputs.agreement import require_possible_ratio, screened
+from tracermap.kinetics.inputs.bolus import FIRST_PASS_MIN
 from tracermap.kinetics.inputs.curve import Curve
 from tracermap.kinetics.inputs.function import InputFunction, InputKind
-from tracermap.kinetics.inputs.parent_fraction import fit_parent_fraction
+from tracermap.kinetics.inputs.parent_fraction import ParentFraction, fit_parent_fraction
 from tracermap.kinetics.inputs.plausibility import require_metabolites
 from tracermap.kinetics.inputs.recording import Recording, Samples, averaged
 from tracermap.kinetics.inputs.smoothing import smoothed
@@ -101,18 +102,9 @@ def input_from_recordings(
     notes.append(
         f"The input's samples were joined {'by straight lines' if straight else 'smoothly, without overshoot'}."
     )
-    if "aif" not in samples and "parent_fraction" in samples:
-        parent = fit_parent_fraction(*_thinned(*samples["parent_fraction"]), scan_end)
-        plasma = Curve(total.time, total.value * parent(total.time))
-        notes.append(f"The parent fraction was described by the {parent.model} model.")
-        if np.ptp(np.r_[1, parent.fraction]) > 0.1 and (not parent.parameters or parent.time[-1] < scan_end / 2):
-            warnings.append(
-                f"The parent fraction rests on {len(parent.time)} sample(s), up to {parent.time[-1]:.0f} min. "
-                "DV depends on it."
-            )
-    elif "aif" not in samples:
-        sentence = "The blood has no parent fraction, so all plasma activity counts as unmetabolised tracer."
-        (warnings if metabolised is None else notes).append(sentence)
+    if "aif" not in samples:
+        parent = metabolite_correction(samples, scan_end, notes, warnings, metabolised=metabolised)
+        plasma = total if parent is None else Curve(total.time, total.value * parent(total.time))
     elif samples.keys() & {"plasma", "parent_fraction"}:
         notes.append("The finished input was used, and not the plasma or parent fraction beside it.")
     if measured[0][-1] < 0.9 * scan_end:
@@ -139,6 +131,31 @@ def input_from_recordings(
     )
 
 
+def metabolite_correction(
+    samples: Mapping[str, Samples], scan_end: float, notes: list[str], warnings: list[str], *, metabolised: bool | None
+) -> ParentFraction | None:
+    """The parent fraction, if there are samples of it. What there is to say is added to the notes or warnings."""
+    if "parent_fraction" not in samples:
+        sentence = "The blood has no parent fraction, so all plasma activity counts as unmetabolised tracer."
+        (warnings if metabolised is None else notes).append(sentence)
+        return None
+    parent = fit_parent_fraction(*_thinned(*samples["parent_fraction"]), scan_end)
+    notes.append(f"The parent fraction was described by the {parent.model} model.")
+    if np.ptp(np.r_[1, parent.fraction]) > 0.1 and (not parent.parameters or parent.time[-1] < scan_end / 2):
+        warnings.append(
+            f"The parent fraction rests on {len(parent.time)} sample(s), up to {parent.time[-1]:.0f} min. "
+            "DV depends on it."
+        )
+    return parent
+
+
+def manual_samples(recordings: Sequence[Recording]) -> dict[str, Samples]:
+    """Each column of a few samples. The parent's concentration in them gives their parent fraction."""
+    recordings = _with_sparse_parent_as_fraction(recordings, always=True)
+    ratios = _merged(recordings, "plasma_ratio")
+    return _samples(recordings) | ({"plasma_ratio": ratios} if len(ratios[0]) else {})
+
+
 def lacks_plasma(samples: Mapping[str, Samples]) -> bool:
     """Whether the input rests on whole blood at some time, and so on the ratio of plasma to it."""
     if "aif" in samples or "whole_blood" not in samples:
@@ -146,10 +163,10 @@ def lacks_plasma(samples: Mapping[str, Samples]) -> bool:
     return "plasma" not in samples or not np.isin(samples["whole_blood"][0], samples["plasma"][0]).all()
 
 
-def _with_sparse_parent_as_fraction(recordings: Sequence[Recording]) -> Sequence[Recording]:
+def _with_sparse_parent_as_fraction(recordings: Sequence[Recording], *, always: bool = False) -> Sequence[Recording]:
     """The parent's concentration in a few samples is no input function, but gives their parent fraction."""
     (time, parent), plasma = _merged(recordings, "aif"), _merged(recordings, "plasma")
-    if not 0 < 2 * len(time) < len(plasma[0]):
+    if not len(time) or len(plasma[0]) <= (0 if always else 2 * len(time)):
         return recordings
     total = np.interp(time, *plasma)
     known = total > 0.005 * plasma[1].max()
@@ -245,6 +262,13 @@ def _whole_blood(samples: dict[str, Samples], plasma: Curve) -> Curve:
 
 def _continuous(samples: Samples, end: float, *, straight: bool = False) -> Curve:
     time, value = samples
+    if len(time) and time[0] > FIRST_PASS_MIN and value.max() > 0:
+        raise ModelError(
+            f"its first sample is at {time[0]:.3g} min, so the peak was missed. Check the time column's unit, or add "
+            "the early samples or a population's curve.",
+            "blood",
+            "population_input",
+        )
     if len(time) < 4 or value.max() <= 0:
         raise ModelError(f"{len(time)} sample(s), peaking at {value.max():g}, make no input function. Check the file.")
     if time[-1] < _LEAST_COVERAGE * end:
@@ -264,10 +288,12 @@ def _continuous(samples: Samples, end: float, *, straight: bool = False) -> Curv
     if time[0] > 0:
         time, value = np.r_[0, time], np.r_[0, value]
     tail_time = np.linspace(time[-1], max(end, time[-1]) + 2, 12)[1:]
-    return (Curve if straight else Curve.through)(np.r_[time, tail_time], np.r_[value, _tail(time, value, tail_time)])
+    return (Curve if straight else Curve.through)(
+        np.r_[time, tail_time], np.r_[value, power_tail(time, value, tail_time)]
+    )
 
 
-def _tail(time: Array, value: Array, at: Array) -> Array:
+def power_tail(time: Array, value: Array, at: Array) -> Array:
     """A power law through the late samples. An exponential falls too fast, since clearance keeps slowing."""
     falling = np.flatnonzero((time > time[np.argmax(value)]) & (value > 0))
     late = falling[-max(3, int(np.sum(time[falling] >= time[-1] / 3))) :]

@@ -60,11 +60,12 @@ def as_list(value: Any) -> list[Any]:
 
 
 def anchored(name: str, value: Any, folder: Path) -> Any:
-    """A path option's value as seen from `folder`. A reference may be a region's name instead."""
+    """A path option's value as seen from `folder`. A reference, or the blood, may be a region's name instead."""
     if isinstance(value, list):
         return [anchored(name, item, folder) for item in value]
     if not isinstance(value, str):
         return value
     path = folder.absolute() / os.path.expanduser(value)
     is_file = os.path.exists(path) or os.path.exists(str(path).rpartition(":")[0])
-    return str(path) if is_file or name != "reference" else value
+    is_name = (name == "blood" and value == "auto") or (name in ("reference", "blood") and not is_file)
+    return value if is_name else str(path)

@@ -8,15 +8,17 @@ from tracermap.imaging.errors import InputError
 from tracermap.imaging.tables.write import Row
 from tracermap.kinetics.core.contract import Setting
 from tracermap.kinetics.core.typical import brightest, means_by_area
-from tracermap.kinetics.inputs.arterial import input_from_recordings, lacks_plasma
+from tracermap.kinetics.inputs.arterial import input_from_recordings, lacks_plasma, manual_samples
 from tracermap.kinetics.inputs.function import InputFunction
+from tracermap.kinetics.inputs.noninvasive import image_input, population_input, shows_rise, uses_given_ratio
 from tracermap.kinetics.inputs.plausibility import has_metabolites, is_metabolised, least_content
 from tracermap.kinetics.inputs.recording import Recording
 from tracermap.kinetics.inputs.vascular import ScaleError, align_blood
 from tracermap.kinetics.study import PetModel
+from tracermap.pipelines.pet.blood_sources import Blood
 from tracermap.pipelines.pet.curves import PetCurves
 from tracermap.pipelines.pet.options import BloodOptions
-from tracermap.pipelines.pet.recordings import MeasuredBlood, recordings_of
+from tracermap.pipelines.pet.recordings import recordings_of
 from tracermap.pipelines.results.checks import BLOOD, checking
 from tracermap.pipelines.results.record import Record
 from tracermap.pipelines.running import attributed_to
@@ -37,24 +39,59 @@ class StudyInput:
     tables: dict[str, list[Row]] = field(default_factory=dict)
 
 
-def blood_input(measured: MeasuredBlood, curves: PetCurves, model: type[PetModel], record: Record) -> StudyInput:
+def blood_input(measured: Blood, curves: PetCurves, model: type[PetModel], record: Record) -> StudyInput:
     options, stated = measured.options, {key: value for table in measured.tables for key, value in table.stated.items()}
     curves = replace(curves, activity=curves.activity or stated.get("activity"))
     recordings = recordings_of(measured, curves, record)
     metabolised = False if options.no_metabolites else is_metabolised(curves.tracer or stated.get("tracer", ""))
     with attributed_to(measured.source):
-        blood = input_from_recordings(
-            recordings, curves.end, options.plasma_ratio, straight_aif=model.straight_aif, metabolised=metabolised
-        )
+        population, ratio = _population(measured, recordings, curves.end, record), options.plasma_ratio
+        if measured.scanned is not None:
+            blood = image_input(measured.scanned, recordings, population, curves.end, ratio, metabolised=metabolised)
+        elif population is not None:
+            blood = population_input(recordings, population, curves.end, ratio, metabolised=metabolised)
+        else:
+            straight = model.straight_aif
+            blood = input_from_recordings(recordings, curves.end, ratio, straight_aif=straight, metabolised=metabolised)
+        is_arterial = measured.scanned is None and population is None
+        uses_ratio = lacks_plasma(blood.samples) if is_arterial else uses_given_ratio(recordings)
         _check_content(blood, measured, curves)
         delay, volume = _aligned(blood, measured, curves, model)
     _note_input(record, blood, measured)
     _note_unused(record, measured, blood, recordings, curves)
+    if ratio is not None and not uses_ratio:
+        record.ignore("plasma_ratio", f"Plasma was measured {'throughout' if is_arterial else 'in the samples'}")
     settings = _note_alignment(record, options, model, delay, volume)
     return StudyInput(blood, delay, volume, settings, {"input": _rows(blood, delay, curves)})
 
 
-def _check_content(blood: InputFunction, measured: MeasuredBlood, curves: PetCurves) -> None:
+def _population(measured: Blood, recordings: list[Recording], end: float, record: Record) -> InputFunction | None:
+    """The population's input, if there is a time for it to fill. Its metabolites are treated as the patient's."""
+    if (population := measured.population) is None:
+        return None
+    if measured.scanned.unseen is None if measured.scanned else shows_rise(recordings):
+        record.ignore("population_input", "The patient's own blood is known from the injection on")
+        return None
+    is_corrected = [has_metabolites(manual_samples(each)) for each in (recordings, population.recordings)]
+    # A finished input says nothing of whether there were metabolites to correct for.
+    is_finished = ["aif" in manual_samples(each) for each in (recordings, population.recordings)]
+    own = population.recordings
+    if measured.options.no_metabolites and not is_corrected[0]:
+        own = [replace(each, columns={k: v for k, v in each.columns.items() if k != "parent_fraction"}) for each in own]
+    elif is_corrected[0] != is_corrected[1] and not any(is_finished):
+        whose = ("the population's", "the patient's")
+        raise InputError(
+            population.source,
+            f"{whose[is_corrected[0]]} blood has a parent fraction, and {whose[is_corrected[1]]} has none. Give both "
+            "one. A table with only times and parent fractions will do as a second --blood.",
+        )
+    with attributed_to(population.source):
+        found = input_from_recordings(own, end, measured.options.plasma_ratio or 1.0, metabolised=False)
+    record.warn(*(f"Of the population: {warning}" for warning in found.warnings))
+    return found
+
+
+def _check_content(blood: InputFunction, measured: Blood, curves: PetCurves) -> None:
     """The blood cannot hold more than was injected."""
     if curves.scale == "SUV":
         weight, injected = 1.0, 1000.0
@@ -74,9 +111,7 @@ def _check_content(blood: InputFunction, measured: MeasuredBlood, curves: PetCur
         )
 
 
-def _aligned(
-    blood: InputFunction, measured: MeasuredBlood, curves: PetCurves, model: type[PetModel]
-) -> tuple[float, float]:
+def _aligned(blood: InputFunction, measured: Blood, curves: PetCurves, model: type[PetModel]) -> tuple[float, float]:
     options = measured.options
     try:
         return align_blood(
@@ -95,7 +130,7 @@ def _aligned(
         ) from None
 
 
-def _units(measured: MeasuredBlood) -> str:
+def _units(measured: Blood) -> str:
     return " and ".join(dict.fromkeys(table.units for table in measured.tables if table.units))
 
 
@@ -115,8 +150,9 @@ def _note_alignment(
     }
 
 
-def _note_input(record: Record, blood: InputFunction, measured: MeasuredBlood) -> None:
-    record.set("blood_units", _units(measured), "given" if measured.options.blood_units else "read")
+def _note_input(record: Record, blood: InputFunction, measured: Blood) -> None:
+    if measured.tables:
+        record.set("blood_units", _units(measured), "given" if measured.options.blood_units else "read")
     with checking(record, BLOOD):
         record.warn(*blood.warnings)
     for sentence in ("The arterial input was integrated exactly over each frame.", *blood.notes):
@@ -128,7 +164,7 @@ def _note_input(record: Record, blood: InputFunction, measured: MeasuredBlood) -
 
 
 def _note_unused(
-    record: Record, measured: MeasuredBlood, blood: InputFunction, recordings: list[Recording], curves: PetCurves
+    record: Record, measured: Blood, blood: InputFunction, recordings: list[Recording], curves: PetCurves
 ) -> None:
     options = measured.options
     if not options.no_metabolites:
@@ -142,8 +178,10 @@ def _note_unused(
                 record.ignore(name, "Tissue and blood are both in SUV")
     elif curves.activity is None and curves.weight is not None and "weight" in record.options:
         record.ignore("weight", "The injected activity is not known")
-    if options.plasma_ratio is not None and not lacks_plasma(blood.samples):
-        record.ignore("plasma_ratio", "Plasma was measured throughout")
+    if not measured.tables and not measured.is_of_a_table:
+        for name in ("blood_units", "blood_decay_corrected_to"):
+            if getattr(options, name) is not None:
+                record.ignore(name, "The blood is the scan's own")
     if options.dispersion and not any(recording.dispersion for recording in recordings):
         record.ignore("dispersion", "The blood has no raw samples of an autosampler")
 

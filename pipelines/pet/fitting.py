@@ -22,9 +22,9 @@ from tracermap.kinetics.study import PetModel, PetStudy
 from tracermap.kinetics.voxelwise import WithDeviations
 from tracermap.pipelines.options.methods import Method
 from tracermap.pipelines.pet.blood import StudyInput, blood_input
+from tracermap.pipelines.pet.blood_sources import Blood
 from tracermap.pipelines.pet.curves import PetCurves
 from tracermap.pipelines.pet.multiples import wanted_multiples
-from tracermap.pipelines.pet.recordings import MeasuredBlood
 from tracermap.pipelines.results.pet import LoganPlot, RegionFits
 from tracermap.pipelines.results.record import Record
 from tracermap.pipelines.running import attributed_to, note_model
@@ -63,9 +63,7 @@ def choose_input(method: Method, *, has_blood: bool, has_reference: bool) -> Inp
     return usable[0]
 
 
-def fit_study(
-    curves: PetCurves, kind: InputKind, measured: MeasuredBlood, method: Method, record: Record
-) -> FittedStudy:
+def fit_study(curves: PetCurves, kind: InputKind, measured: Blood, method: Method, record: Record) -> FittedStudy:
     blood = measured.options
     with attributed_to(curves.source):
         region = curves.reference

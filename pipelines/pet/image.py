@@ -51,7 +51,7 @@ def image_curves(
         [region.name for region in regions],
         _region_curves(image, regions),
         draw_sample(image),
-        _reference_curve(image, reference) if reference else None,
+        mean_curve(image, reference, "--reference") if reference else None,
         max(float(segment.timing.end[-1]) for segment in image.segments),
         tracer=series.tracer,
         scale="SUV" if stays_in_suv(series) else "Bq/mL",
@@ -91,11 +91,11 @@ def _region_curves(image: TimedImage[Frames], regions: list[Region]) -> list[Cur
     return groups
 
 
-def _reference_curve(image: TimedImage[Frames], region: Region) -> Curves[Frames]:
+def mean_curve(image: TimedImage[Frames], region: Region, option: str = "--blood") -> Curves[Frames]:
     """Where its slices differ in time, the mean curve belongs to their mean times."""
     groups = _region_curves(image, [region])
     if not groups:
-        raise InputError(image.source, "it has no values in the reference region. Choose another with --reference.")
+        raise InputError(image.source, f"it has no values in the {region.name} region. Choose another with {option}.")
     parts = [[g.curves.values[:, 0], g.curves.timing.start, g.curves.timing.end] for g in groups]
     curve, start, end = np.average(parts, axis=0, weights=[group.voxels[0] for group in groups])
     frames = groups[0].curves.timing

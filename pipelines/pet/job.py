@@ -20,17 +20,18 @@ from tracermap.pipelines.options.job import Request, require
 from tracermap.pipelines.pet.anatomy import open_anatomy, register_anatomy
 from tracermap.pipelines.pet.arrival import check_arrival, field_curve
 from tracermap.pipelines.pet.attention import minor_regions, organ_shares
+from tracermap.pipelines.pet.blood_sources import Blood, read_blood_sources, with_column, with_table
 from tracermap.pipelines.pet.corrected import corrected_results
 from tracermap.pipelines.pet.curves import PetCurves
 from tracermap.pipelines.pet.faulty_frames import image_without_faults
 from tracermap.pipelines.pet.fitting import FittedStudy, choose_input, fit_study, logan_plot
 from tracermap.pipelines.pet.goodness import fit_rows
 from tracermap.pipelines.pet.image import image_curves, stays_in_suv, timed_image
+from tracermap.pipelines.pet.image_input import read_image_input
 from tracermap.pipelines.pet.motion import correct_motion
 from tracermap.pipelines.pet.options import PetOptions
 from tracermap.pipelines.pet.outlines import read_outlines
 from tracermap.pipelines.pet.partial_volume import correct_curves
-from tracermap.pipelines.pet.recordings import MeasuredBlood, read_blood_files
 from tracermap.pipelines.pet.reference_table import is_reference_table, with_reference_table
 from tracermap.pipelines.pet.rows import map_columns, region_rows
 from tracermap.pipelines.pet.stability import stability_rows
@@ -63,10 +64,9 @@ def compute(options: PetOptions, engine: Engine, record: Record) -> PetResult:
     options = replace(options, reading=with_frames_read(options.reading, hints, record))
     table = table_among(require(options.source, "the image or table"), options.reading.frames)
     arterial = options.arterial if kind is InputKind.PLASMA else replace(options.arterial, blood=())
-    blood = read_blood_files(arterial, options.reading.injected_at, hints, record)
+    blood = read_blood_sources(arterial, options.reading, hints, record)
     if table is None:
-        note_unused_hints(record, hints)
-        return _from_image(options, kind, blood, engine, record)
+        return _from_image(options, kind, blood, hints, engine, record)
     return _from_table(table, options, kind, blood, hints, engine, record)
 
 
@@ -74,7 +74,7 @@ def _from_table(
     table: Source,
     options: PetOptions,
     kind: InputKind,
-    blood: MeasuredBlood,
+    blood: Blood,
     hints: Hints,
     engine: Engine,
     record: Record,
@@ -88,6 +88,10 @@ def _from_table(
     column = None if is_apart else options.reference
     curves = read_table(table, reading, column, options.end, hints, record, blood=blood, drop_faulty=drop)
     curves = with_reference_table(curves, options, blood, hints, record) if is_apart else curves
+    if blood.is_of_a_table:
+        blood = with_table(blood, curves, reading, hints, record)
+    elif blood.vessel is not None:
+        blood = with_column(blood, curves, record)
     note_unused_hints(record, hints)
     fitted = _fit(curves, curves.sample[0], kind, blood, options, record)
     rows = region_rows(fitted, {})
@@ -96,10 +100,10 @@ def _from_table(
 
 
 def _from_image(
-    options: PetOptions, kind: InputKind, blood: MeasuredBlood, engine: Engine, record: Record
+    options: PetOptions, kind: InputKind, blood: Blood, hints: Hints, engine: Engine, record: Record
 ) -> PetResult:
     series = open_study(options.source, options.reading)
-    check_source_options(options, kind, series, record)
+    check_source_options(options, kind, series, record, reads_vessel=blood.is_drawn or blood.is_automatic)
     for name in ("activity", "weight"):
         if kind is InputKind.REFERENCE and stays_in_suv(series) and getattr(options.reading, name) is not None:
             record.ignore(name, "Ratios to a reference region are the same in SUV")
@@ -108,7 +112,9 @@ def _from_image(
     anatomy = None if options.anatomy.anat is None else open_anatomy(options.anatomy.anat, series, record)
     still, motion = correct_motion(scanned, options.motion, engine, record)
     registered = register_anatomy(anatomy, series, still, engine, record) if anatomy else None
-    outlines = read_outlines(options.masks, options.reference, None, series.grid, registered, record)
+    outlines = read_outlines(
+        options.masks, options.reference, blood.vessel if blood.is_drawn else None, series.grid, registered, record
+    )
     durations = still.segments[0].timing.duration
     image = masked(still, outlines.mask(series.grid), durations, engine, gaps_allowed=False, rule=within_body)
     outlines.require_on(image)
@@ -118,9 +124,17 @@ def _from_image(
         image = image_without_faults(image, series.timeline, record)
     regions = outlines.regions or [Region.of("mask", 1, image.mask), *filter(None, [outlines.reference])]
     curves = image_curves(series, image, regions, outlines.reference)
+    resolution, correction = options.anatomy.resolution, None
+    if resolution != "off" and outlines.labels:
+        correction = correct_curves(image, outlines, resolution, engine, record)
+    if blood.is_of_a_table:
+        blood = with_table(blood, curves, options.reading, hints, record)
+    elif blood.vessel is not None:
+        fwhm = None if isinstance(resolution, str) else resolution
+        scanned_blood, shown = read_image_input(image, outlines.vessel, blood.vessel_name, fwhm, record)
+        blood = replace(blood, scanned=scanned_blood, shown=shown)
+    note_unused_hints(record, hints)
     fitted = _fit(curves, field_curve(still), kind, blood, options, record)
-    resolution = options.anatomy.resolution
-    correction = None if resolution == "off" else correct_curves(image, outlines, resolution, engine, record)
     with attributed_to(series.source):
         stores = fit_image(image, fitted.voxel_model, engine)
     layers = {each.name: Map(each, image.grid, stores[each.name]) for each in (*fitted.voxel_model.outputs, STATUS)}
@@ -143,7 +157,7 @@ def _from_image(
 
 
 def _fit(
-    curves: PetCurves, field: Curves[Frames], kind: InputKind, blood: MeasuredBlood, options: PetOptions, record: Record
+    curves: PetCurves, field: Curves[Frames], kind: InputKind, blood: Blood, options: PetOptions, record: Record
 ) -> FittedStudy:
     """`field` is all that was in view. A delay that is given says how late the tracer arrives there."""
     fitted = fit_study(curves, kind, blood, options.method, record)
@@ -154,7 +168,7 @@ def _fit(
     return fitted
 
 
-def _refit(kind: InputKind, blood: MeasuredBlood, options: PetOptions, curves: PetCurves) -> FittedStudy:
+def _refit(kind: InputKind, blood: Blood, options: PetOptions, curves: PetCurves) -> FittedStudy:
     return fit_study(curves, kind, blood, options.method, Record("pet"))
 
 
@@ -162,7 +176,7 @@ def _result(
     fitted: FittedStudy,
     options: PetOptions,
     kind: InputKind,
-    blood: MeasuredBlood,
+    blood: Blood,
     rows: list[Row],
     status_counts: StatusCounts,
     layers: Mapping[str, Map],
@@ -188,4 +202,5 @@ def _result(
         in_becquerel=fitted.curves.scale == "Bq/mL",
         logan=logan_plot(fitted, method) if delivery.report else None,
         image=image,
+        image_input=blood.shown,
     )

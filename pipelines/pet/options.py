@@ -31,8 +31,13 @@ class BloodOptions:
     heading: ClassVar[str] = "Blood"
 
     blood: tuple[Source, ...] = path(
-        "A table of arterial samples. Repeat it for autosampler and manual files.", repeatable=True, heading=COMMON
+        "A table of arterial samples, or blood from the scan: a mask, a name in --regions, a table's column, or auto "
+        "for the aorta. Repeat it for autosampler and manual files.",
+        "FILE|MASK|NAME|auto",
+        repeatable=True,
+        heading=COMMON,
     )
+    population_input: Source = path("A blood table of any scale, for the time before a late scan began.")
     delay: float | Literal["auto"] | None = option(
         "How much later blood reaches the tissue, such as 10s. The default is auto, but 0s for the graphical methods.",
         parsers.or_words({"auto": "auto"}, parsers.in_units("min", positive=False)),

@@ -73,7 +73,11 @@ class Outlines:
 def is_region_name(source: Source) -> bool:
     """Text that is no file, and does not look like the path of one."""
     is_text = isinstance(source, str) and not os.path.exists(split_choice(source)[0])
-    return is_text and Path(source.rpartition(":")[0] or source).suffix.lower() not in _MASK_ENDINGS
+    return (
+        is_text
+        and os.sep not in source
+        and Path(source.rpartition(":")[0] or source).suffix.lower() not in _MASK_ENDINGS
+    )
 
 
 def read_outlines(

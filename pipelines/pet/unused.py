@@ -28,11 +28,15 @@ def check_input_options(options: PetOptions, kind: InputKind, record: Record) ->
             raise InputError(flag(name), "it applies to blood, and there is none. Leave it out, or give --blood.")
 
 
-def check_source_options(options: PetOptions, kind: InputKind, series: Series | None, record: Record) -> None:
+def check_source_options(
+    options: PetOptions, kind: InputKind, series: Series | None, record: Record, *, reads_vessel: bool = False
+) -> None:
     """Those that do not apply to this image, or to a table, which has no `series`."""
     if series is None and options.motion == "on":
         record.ignore("motion", "A table has no frames to realign")
-    if options.anatomy.resolution != "off" and (series is None or options.masks.regions is None):
+    resolution = options.anatomy.resolution
+    serves_input = reads_vessel and not isinstance(resolution, str)
+    if resolution != "off" and options.masks.regions is None and not serves_input:
         cause = "it applies to images, and the input is a table" if series is None else "it needs labels in --regions"
         raise InputError("--resolution", f"{cause}. Leave it out{', or give them' * (series is not None)}.")
     # With blood they serve to check it, and `blood_input` sees to them.
