@@ -18,6 +18,7 @@ import psutil
 
 from benchmarks.measuring import table
 from test_images import exports as scanners
+from tests import exports
 from tests.node import peers, running
 
 FRAMES, SLICES, SIZE = 25, 80, 128
@@ -51,7 +52,7 @@ def main():
     with TemporaryDirectory(dir=sys.argv[1] if len(sys.argv) > 1 else None) as scratch:
         values = np.random.default_rng(0).uniform(1, 9000, (FRAMES, SLICES, SIZE, SIZE))
         files = scanners.classic(values, start=60.0 * np.arange(FRAMES), duration=np.full(FRAMES, 60))
-        slices, rows = scanners.save(files, Path(scratch, "slices")), []
+        slices, rows = exports.save(Path(scratch, "slices"), exports.visit(files, "benchmark")), []
         # Left alone, storescu waits for a TCP acknowledgement within each message, which storescp delays.
         for sender, environment in (
             ("storescu", {"TCP_NODELAY": "0"}),

@@ -72,8 +72,11 @@ def new_series(source: Dataset, storage_class: str, modality: str, number: int, 
 
 def is_own_output(dataset: Dataset) -> bool:
     """A map or summary of ours. The demo's scans have the same maker, but state an injection."""
-    is_input = text(dataset, "Modality") in ("CT", "RTSTRUCT", "SEG")
-    is_ours = text(dataset, "Manufacturer") == "tracermap" and not is_input
+    is_ours = text(dataset, "Manufacturer") == "tracermap" and text(dataset, "Modality") not in (
+        "CT",
+        "RTSTRUCT",
+        "SEG",
+    )
     return is_ours and not items(dataset, "RadiopharmaceuticalInformationSequence")
 
 

@@ -1,14 +1,16 @@
 """A received object, from its bytes to its file."""
 
+import struct
 from contextlib import nullcontext
 from io import BytesIO
 from pathlib import Path
 from typing import NamedTuple
 
 from pydicom import Dataset, dcmread
+from pydicom.datadict import tag_for_keyword
 from pydicom.filereader import read_dataset
 from pydicom.tag import BaseTag, Tag
-from pydicom.uid import UID
+from pydicom.uid import PYDICOM_IMPLEMENTATION_UID, UID
 
 from tracermap.imaging.dicom.attributes import PYDICOM_FAULTS, DamagedAttributeError, text
 from tracermap.imaging.dicom.write import is_own_output
@@ -33,6 +35,7 @@ class NotUnderstoodError(Exception):
 class Place(NamedTuple):
     sop_class: str
     sop_instance: str
+    syntax: str
     is_complete: bool
     """Whether it has all the UIDs that every stored object must have."""
     patient: str
@@ -52,7 +55,7 @@ def place_of(data: BytesIO, syntax: UID, folders: Folders) -> Place:
             stop_when=lambda tag, *_: int(tag) > _LAST_TAG,
             specific_tags=_TAGS,
         )
-        sop_class, sop_instance, study, series = uids = [text(dataset, keyword) for keyword in _REQUIRED]
+        sop_class, sop_instance, study, series = uids = [_plain(dataset, keyword) for keyword in _REQUIRED]
         # Objects from one patient's different machines agree in the ID, and often in nothing else.
         who = [text(dataset, "PatientID").strip()]
         if not who[0]:
@@ -61,19 +64,36 @@ def place_of(data: BytesIO, syntax: UID, folders: Folders) -> Place:
         return Place(
             sop_class,
             sop_instance,
+            syntax,
             all(uids),
             f"patient-{folders.pseudonym(*who)}",
             f"study-{folders.pseudonym(study)}",
             None if is_own_output(dataset) else f"series-{folders.pseudonym(series)}",
-            f"{folders.pseudonym(*(text(dataset, keyword) for keyword in _IDENTITY), digits=24)}.dcm",
+            f"{folders.pseudonym(*(_plain(dataset, keyword) for keyword in _IDENTITY), digits=24)}.dcm",
         )
     except (DamagedAttributeError, RecursionError, *PYDICOM_FAULTS):
         raise NotUnderstoodError from None
 
 
-def keep(place: Place, preamble: bytes, data: BytesIO, agenda: Agenda) -> None:
+def _plain(dataset: Dataset, keyword: str) -> str:
+    """A UID, number or time as it is written. Converting it would take longer than storing the slice."""
+    element = dataset.get_item(tag_for_keyword(keyword) or 0)
+    return str(element.value, "latin-1").strip("\0 ") if element is not None and element.value else ""
+
+
+def _preamble(place: Place) -> bytes:
+    """All that a file has before its data set (PS3.10 7.1). pydicom would take a millisecond for each."""
+    uids = {0x02: place.sop_class, 0x03: place.sop_instance, 0x10: place.syntax, 0x12: PYDICOM_IMPLEMENTATION_UID}
+    elements = struct.pack("<HH2sHL2s", 2, 0x01, b"OB", 0, 2, b"\0\1")
+    for number, uid in uids.items():
+        value = uid.encode("latin-1") + b"\0" * (len(uid) % 2)
+        elements += struct.pack("<HH2sH", 2, number, b"UI", len(value)) + value
+    return bytes(128) + b"DICM" + struct.pack("<HH2sHL", 2, 0x00, b"UL", 4, len(elements)) + elements
+
+
+def keep(place: Place, data: BytesIO, agenda: Agenda) -> None:
     """A copy of what is there changes nothing. A corrected object takes the place of the old one, which is kept."""
-    folders = agenda.ledger.folders
+    folders, preamble = agenda.ledger.folders, _preamble(place)
     study = folders.received(place.patient) / place.study
     path = study / (place.series or "own-output") / place.name
     if (exists := path.exists()) and _is_copy(path, preamble, data):

@@ -89,7 +89,7 @@ class _Planner:
                 self.unused |= dict.fromkeys(plan.studies, "It is a static PET, which no job takes.")
                 return None
             options = {job: options_for(self.task.rules, job, _facts(scans)) for job in plan.jobs}
-            wanted, *_ = (each.pop(RECONSTRUCTION, None) for each in options.values())
+            wanted = options[plan.jobs[0]].pop(RECONSTRUCTION, None)
             if not injection.is_quantitative and not options[plan.jobs[0]].keys() & {"calibration", "units"}:
                 scans[0].series.to_becquerel()  # its refusal says why
             self._require_no_doubt(injection, wanted, is_therapy=is_therapy)

@@ -13,7 +13,6 @@ from typing import Any
 import msgspec
 from pydicom import Dataset, uid
 from pynetdicom import AE, ALL_TRANSFER_SYNTAXES, AllStoragePresentationContexts, _config, build_context, evt
-from pynetdicom.dsutils import encode_file_meta
 from pynetdicom.sop_class import Verification  # type: ignore[attr-defined]  # made when the module loads
 from pynetdicom.transport import ThreadedAssociationServer
 
@@ -177,7 +176,7 @@ def _store(event: Any, limits: Limits, agenda: Agenda) -> int | Dataset:
             return refuse(_DOES_NOT_MATCH, "its UIDs are not those of the request")
         if shutil.disk_usage(folders.root).free - size < limits.min_free_disk * 1e6:
             return refuse(_OUT_OF_RESOURCES, "less than --min-free-disk would be left")
-        keep(place, bytes(128) + b"DICM" + encode_file_meta(event.file_meta), data, agenda)
+        keep(place, data, agenda)
     except NotUnderstoodError:
         return refuse(_CANNOT_UNDERSTAND, "it cannot be parsed")
     except (OSError, msgspec.DecodeError) as error:

@@ -68,7 +68,11 @@ class Rule:
         """Outside a job's table, an option goes to every job that has it."""
         if self.job not in (None, job):
             return {}
-        return {k: v for k, v in self.options.items() if self.job or k in JOBS[job].options or k == RECONSTRUCTION}
+        return {name: value for name, value in self.options.items() if self.job or name in _names(job)}
+
+
+def _names(job: str) -> set[str]:
+    return {*JOBS[job].options, *[RECONSTRUCTION] * (job != "dose")}
 
 
 def _nuclide(text: str) -> str | None:
@@ -132,7 +136,7 @@ def read_rules(path: Path, own: Collection[str]) -> list[Rule]:
     """Each is checked now, so that a slip does not wait for the first patient. `own` are the options of `serve`."""
     top = {name: value for name, value in _content(path)[0].items() if name not in own}
     rules = [rule for rule in _rules_in(top, Rule({}), path) if rule.options]
-    known = {name for job in JOBS.values() for name in job.options} | {RECONSTRUCTION}
+    known = {name for job in JOBS for name in _names(job)}
     for rule in rules:
         place = f"{path}, at {rule.name}"
         for name in rule.options.keys() & _SET_BY_THE_NODE:
@@ -144,7 +148,8 @@ def read_rules(path: Path, own: Collection[str]) -> list[Rule]:
         wider = [r for r in rules if r.tracer in (None, rule.tracer) and r.protocol in (None, rule.protocol)]
         for job in filter(rule.options_of, JOBS):
             try:
-                JOBS[job].parse({name: v for name, v in _merged(wider, job).items() if name != RECONSTRUCTION})
+                ours = _names(job) - JOBS[job].options.keys()
+                JOBS[job].parse({name: value for name, value in _merged(wider, job).items() if name not in ours})
             except InputError as error:
                 raise InputError(place, f"for {job}, {error}") from None
     return rules

@@ -5,7 +5,7 @@ import time
 from io import BytesIO
 
 import pytest
-from pynetdicom.dsutils import encode, encode_file_meta
+from pynetdicom.dsutils import encode
 
 from test_images import exports as scanners
 from tests.exports import contours, ct, diagnostic_pet, spect, visit
@@ -28,10 +28,9 @@ class Inbox:
 
     def add(self, *series):
         for dataset in (dataset for files in series for dataset in files):
-            data, meta = BytesIO(encode(dataset, False, True)), dataset.file_meta
-            meta.MediaStorageSOPClassUID, meta.MediaStorageSOPInstanceUID = dataset.SOPClassUID, dataset.SOPInstanceUID
-            place = place_of(data, meta.TransferSyntaxUID, self.folders)
-            keep(place, bytes(128) + b"DICM" + encode_file_meta(meta), data, self.agenda)
+            data = BytesIO(encode(dataset, False, True))
+            place = place_of(data, dataset.file_meta.TransferSyntaxUID, self.folders)
+            keep(place, data, self.agenda)
         self.received = self.folders.received(place.patient)
         return self
 

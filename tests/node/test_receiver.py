@@ -54,6 +54,7 @@ def test_what_is_acknowledged_is_on_disk_as_it_was_sent_and_private(node):
     assert {(each := pydicom.dcmread(file)).SOPInstanceUID: each for file in files} == {
         d.SOPInstanceUID: d for d in sent
     }
+    assert subprocess.run([peers.dcmtk("dcmdump"), *files], capture_output=True, check=True).stderr == b""
     private = [node.out / ".key", node.out / ".work", *node.out.glob("*/received"), *node.out.glob("*/received/**/*")]
     assert not any(path.stat().st_mode & (stat.S_IRWXG | stat.S_IRWXO) for path in private)
 
