@@ -33,8 +33,7 @@ class Learned(TherapyModel):
     title = "ML1+ML2"
     summary = (
         "A classifier (ML1) chose a curve of one to three phases or of uptake, and a regressor (ML2) gave its "
-        "parameters, both trained on curves simulated for the study's schedule from a prior with wide tails; in images "
-        "the noise was estimated from the scans, with edge-aware help from neighbouring voxels."
+        "parameters, both trained on curves simulated for the study's schedule from a prior with wide tails."
     )
     citation = ML_PAPER
     outputs = (TIAC, TIAC.sd, CLASS, EXTRAPOLATED)
@@ -45,6 +44,10 @@ class Learned(TherapyModel):
         if patches := voxel_patches(study.sample):
             self.voxels = VoxelPredictor.learn(self.curves, patches)
             self.halo = self.voxels.reach
+            if patches[0].timing.distinct > 1:
+                self.summary += (
+                    " Each voxel had edge-aware help from its neighbours, at the noise that the scans showed."
+                )
         priors = ", ".join(sorted({study.priors[curves.timing.kind].name for curves in study.sample}))
         self.settings = {"prior_used": Setting(priors, origin="read")}
 

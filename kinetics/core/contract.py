@@ -166,8 +166,8 @@ class Model(ABC, Generic[Timing]):
     """Prepared once from what all curves of a study share, and then applied to any number of them."""
 
     title: ClassVar[str]
-    summary: ClassVar[str]
-    """One sentence for the report's methods paragraph."""
+    summary: str
+    """One sentence for the report's methods paragraph. A prepared model may narrow it to what it does."""
     citation: ClassVar[str] = ""
     options: ClassVar[tuple[ModelOption, ...]] = ()
     """The keywords that the constructor takes after the study."""

@@ -82,8 +82,9 @@ def choose_deposition(
         )
         return _Convolution(kernel, engine)
     record.step(
-        "Photons and electrons were transported by Monte Carlo through mixtures of soft tissue and bone, and alpha "
-        "particles stayed in their voxel. Activity outside the scan adds no dose.",
+        "Photons and electrons were transported by Monte Carlo through mixtures of soft tissue and bone"
+        + ", and alpha particles stayed in their voxel" * bool(emissions(nuclide).alpha_kev)
+        + ". Activity outside the scan adds no dose.",
         "Schoonjans T et al. The xraylib library. Spectrochim Acta B 2011;66:776-784.",
     )
     source = Source.of(emissions(nuclide), min(grid.spacing), rbe)

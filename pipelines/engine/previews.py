@@ -1,10 +1,12 @@
 """Each job's `Preview`: what its report shows of the image, beside the maps."""
 
-from typing import Any
+from collections.abc import Mapping, Sequence
+
+import numpy as np
 
 from tracermap.dosimetry.time_activity.study import Schedule
 from tracermap.imaging.voxels import Voxels
-from tracermap.kinetics.core.contract import Model
+from tracermap.kinetics.core.contract import Fit, Model
 from tracermap.kinetics.core.frames import Frames
 from tracermap.pipelines.engine.image import MaskedImage
 from tracermap.pipelines.engine.voxel_curves import voxel_curves
@@ -20,12 +22,24 @@ def pet_preview(image: MaskedImage[Frames], view: View, main: Map, model: Model[
 
 
 def tia_preview(
-    image: MaskedImage[Schedule], view: View, tiac: Map, model: Model[Any] | None, injected: float, density: Map | None
+    image: MaskedImage[Schedule],
+    view: View,
+    layers: Mapping[str, Map],
+    model: Model[Schedule],
+    injected: float,
+    borrowed: Sequence[Mapping[str, float]],
 ) -> Preview:
-    """The image holds fractions of the `injected` MBq."""
-    ct = [Backdrop.of_density(density.voxels, view)] if density else []
+    """The image holds fractions of the `injected` MBq.
+
+    The maps of a later cycle take their curves from an earlier one, which the model does not know. The values of the
+    regions' fits are then `borrowed` as the typical curves.
+    """
+    ct = [Backdrop.of_density(layers["density"].voxels, view)] if "density" in layers else []
     scans = Backdrop.of_scans(image.voxels, image.segments[0].timing.hours, view)
-    return Preview([*ct, *scans], voxel_curves(image, view, tiac, model, "Activity (kBq/mL)", 1e3 * injected))
+    values = {name: np.array([each.get(name, np.nan) for each in borrowed]) for own in borrowed for name in own}
+    known = Fit.of(values) if values else None
+    curves = voxel_curves(image, view, layers["tiac"], model, "Activity (kBq/mL)", 1e3 * injected, known)
+    return Preview([*ct, *scans], curves)
 
 
 def dose_preview(view: View, tia: Voxels, density: Voxels | None, of_tia: Preview | None) -> Preview:

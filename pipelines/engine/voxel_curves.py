@@ -12,7 +12,7 @@ import numpy as np
 from tracermap.dosimetry.time_activity.study import Schedule
 from tracermap.imaging.grid import Array, bin_volume
 from tracermap.imaging.voxels import Voxels
-from tracermap.kinetics.core.contract import Model
+from tracermap.kinetics.core.contract import Fit, Model
 from tracermap.kinetics.core.curves import Curves
 from tracermap.kinetics.core.errors import ModelError
 from tracermap.kinetics.core.frames import Frames
@@ -28,9 +28,15 @@ _PROPORTIONAL = ("dv", "dvr", "ki", "suvr", "tiac")
 
 
 def voxel_curves(
-    image: MaskedImage[Any], view: View, main: Map, model: Model[Any] | None, label: str, factor: float = 1.0
+    image: MaskedImage[Any],
+    view: View,
+    main: Map,
+    model: Model[Any],
+    label: str,
+    factor: float,
+    known: Fit | None = None,
 ) -> VoxelCurves:
-    """`factor` takes the image's values to the units that `label` names."""
+    """`factor` takes the image's values to the units that `label` names. `known` replaces the typical curves' fits."""
     segments = [segment for segment in image.segments if image.mask[segment.slices].any()]
     fitted = np.unique(np.linspace(0, len(segments) - 1, _MOST_TIMINGS).round().astype(int))
     cells_per_voxel = _MOST_VALUES / image.voxels.shape[0] / np.count_nonzero(image.mask)
@@ -41,9 +47,9 @@ def voxel_curves(
         lattice = Lattice.over(box, image.grid.spacing, cells_per_voxel * image.mask[box].size)
         inside, curves, levels = _block_means(image, main.voxels, box, lattice)
         times, weights = _times_and_weights(segment, curves)
-        if index in fitted and model is not None and main.quantity.name in _PROPORTIONAL:
+        if index in fitted and main.quantity.name in _PROPORTIONAL:
             typical = _typical(curves[:, np.isfinite(levels)], weights, _TYPICAL_CURVES // min(len(fitted), 2))
-            if found := _fitted(model, Curves(typical, segment.timing), main.quantity.name):
+            if found := _fitted(model, Curves(typical, segment.timing), main.quantity.name, known):
                 models[index] = replace(found, curves=found.curves * factor)
         packed = [(rounded(values, 7) >> 16).astype("<u2") for values in (curves * np.float32(factor), levels)]
         blocks.append(CurveBlocks(lattice, last - 1, inside, times, weights, packed[0], packed[1], None))
@@ -116,18 +122,20 @@ def _typical(curves: Array, weights: Array, count: int) -> Array:
     return np.column_stack([curves[:, drawn[group]].mean(axis=1, dtype=float) for group in groups])
 
 
-def _fitted(model: Model[Any], typical: Curves[Any], name: str) -> ModelCurves | None:
+def _fitted(model: Model[Any], typical: Curves[Any], name: str, known: Fit | None) -> ModelCurves | None:
     if not typical.count:
         return None
     try:
-        fit = model.fit(typical)
+        fit = known or model.fit(typical)
     except ModelError:
         return None
     if isinstance(timing := typical.timing, Schedule):
         times = np.union1d(1.3 * timing.hours.max() * np.linspace(0, 1, 48) ** 2, timing.hours)
-        curves = model.predict(fit, Curves(np.full((len(times), typical.count), np.nan), replace(timing, hours=times)))
+        curves = model.predict(
+            fit, Curves(np.full((len(times), len(fit.status)), np.nan), replace(timing, hours=times))
+        )
     else:
         times, curves = timing.mid, model.predict(fit, typical)
-    levels = fit.values.get(name, np.full(typical.count, np.nan))
+    levels = fit.values.get(name, np.full(len(fit.status), np.nan))
     usable = np.isfinite(levels) & (levels != 0) & np.isfinite(curves).any(axis=0)
     return ModelCurves(times, curves.T[usable], levels[usable]) if usable.any() else None

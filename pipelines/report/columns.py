@@ -132,9 +132,13 @@ class Table:
     @property
     def classes(self) -> list[str]:
         """For the style sheet. Words stay whole, but a longer string is broken, lest it push a column off the page."""
-        words = [[word for row in self.rows for word in row[n].split()] for n in range(len(self.headings))]
-        texts = ["word" if max(map(len, own), default=0) <= _LONGEST_WORD else "string" for own in words]
-        return ["number" if is_numeric else text for is_numeric, text in zip(self.numeric, texts, strict=True)]
+        return ["number" if is_numeric else self._wrapping(n) for n, is_numeric in enumerate(self.numeric)]
+
+    def _wrapping(self, column: int) -> str:
+        cells = [row[column] for row in self.rows]
+        if max(map(len, cells), default=0) <= _WRAPPED:
+            return "brief"
+        return "word" if all(len(word) <= _LONGEST_WORD for cell in cells for word in cell.split()) else "string"
 
     def _width(self, column: int) -> int:
         """The least that it needs. A number is never broken, and text is wrapped."""

@@ -167,7 +167,8 @@ def _plane(
 def _bar(layer: Layer) -> Bar:
     (low, high), colours = layer.window, ramp(layer.scale, _LEVELS)
     places = {float((tick - low) / (high - low)): tick_text(tick) for tick in ticks_between(low, high, 5)}
-    ticks = [(place, text) for place, text in places.items() if 0.14 < place < 0.86]
+    clear = 0.05 + 0.02 * max(len(tick_text(end)) + 2 for end in (low, high))
+    ticks = [(place, text) for place, text in places.items() if clear < place < 1 - clear]
     is_below, is_above = layer.saturated
     ticks += [(0, "≤ " * is_below + tick_text(low)), (1, "≥ " * is_above + tick_text(high))]
     ends = (f"#{colours[0].tobytes().hex()}", f"#{colours[-1].tobytes().hex()}")

@@ -30,12 +30,12 @@ class _OwnScale:
 
 
 def curve_charts(result: TiaResult) -> list[Chart]:
-    columns, corrected = result_columns(result), _corrected_readings(result)
+    columns, corrected = result_columns(result), activities(result, "curves_pvc")
     return [_chart(result, plot, columns, corrected[result.table[plot.row]["region"]]) for plot in result.plots]
 
 
 def reading_rows(result: TiaResult) -> list[Row]:
-    rows, corrected = [], _corrected_readings(result)
+    rows = []
     for plot in result.plots:
         readings, name = result.readings[plot.row], result.table[plot.row]["region"]
         scale, hours = _own_scale(readings, result), np.array(readings.hours)
@@ -47,7 +47,7 @@ def reading_rows(result: TiaResult) -> list[Row]:
                 "time_h": time,
             }
             row |= {"reading": f"{number(scale.values[n], 4)} {unit_text(scale.units)}", "fitted": fitted[n]}
-            rows.append(row | {"Corrected (MBq)": corrected[name].get(round(time, 3))})
+            rows.append(row)
     return rows
 
 
@@ -55,14 +55,14 @@ def integral_column(row: Row, columns: Mapping[str, Column]) -> Column | None:
     return next((columns[name] for name in INTEGRALS if is_number(row.get(name))), None)
 
 
-def _corrected_readings(result: TiaResult) -> Mapping[str, dict[float, float]]:
-    """MBq, by region and hour."""
+def activities(result: TiaResult, table: str) -> Mapping[str, dict[float, float]]:
+    """The MBq in one of the result's tables of curves, by region and hour."""
     found: dict[str, dict[float, float]] = defaultdict(dict)
-    for row in result.tables.get("curves_pvc", []):
+    for row in result.tables.get(table, []):
         hours, *activities = row.values()
         for heading, activity in zip(list(row)[1:], activities, strict=True):
             if is_number(activity):
-                found[heading.removesuffix(" [MBq]")][round(hours, 3)] = activity
+                found[heading.removesuffix(" [MBq]")][round(hours, 2)] = activity
     return found
 
 

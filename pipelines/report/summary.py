@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 
 import numpy as np
 
+from tracermap.imaging.tables.account import listed
 from tracermap.imaging.tables.write import Row
 from tracermap.pipelines.report.banner import Banner
 from tracermap.pipelines.report.columns import Column, Table, columns_for, date_text, fullest_column, readable
@@ -112,6 +113,9 @@ def _of_tia(result: TiaResult, rows: list[Row], columns: Mapping[str, Column]) -
         notes.append("The half-life of a curve of several phases is that of its last.")
     if "tiac_pvc_h" in columns:
         notes.append("A corrected value is the organ's own, without the camera's blur (partial volume).")
+    for reason in dict.fromkeys(row["pvc_text"] for row in rows if row.get("pvc_text") and not row["tiac_pvc_h"] > 0):
+        lacking = [row["region"] for row in rows if row.get("pvc_text") == reason]
+        notes.append(f"There is no corrected value for {listed(lacking)}: {reason}.")
     if result.release_limit:
         value, units = result.release_limit
         notes.append(
@@ -151,10 +155,10 @@ def _what_the_deviation_holds(result: DoseResult, columns: Mapping[str, Column])
         left += ["for a dose as measured, the loss to partial volume" if is_corrected else "the loss to partial volume"]
     else:
         left += ["the calibration of the readings", "the injected activity", "the masses", "the model of the body"]
-    return f"The standard deviation (±) holds {_listed(held)}. It leaves out {_listed(left)}."
+    return f"The standard deviation (±) holds {_joined(held)}. It leaves out {_joined(left)}."
 
 
-def _listed(items: Sequence[str]) -> str:
+def _joined(items: Sequence[str]) -> str:
     return f"{', '.join(items[:-1])}{',' * (len(items) > 2)} and {items[-1]}" if len(items) > 1 else "".join(items)
 
 

@@ -5,7 +5,7 @@ from tracermap.pipelines.report.charts import Chart
 from tracermap.pipelines.report.columns import readable
 from tracermap.pipelines.report.page import Page, Section
 from tracermap.pipelines.report.pictures import overlay
-from tracermap.pipelines.report.readings import curve_charts, integral_column, reading_rows
+from tracermap.pipelines.report.readings import activities, curve_charts, integral_column, reading_rows
 from tracermap.pipelines.report.scene import Scene
 from tracermap.pipelines.report.summary import result_columns, summarize
 from tracermap.pipelines.results.tia import TiaImageDetails, TiaResult
@@ -21,7 +21,9 @@ def page(result: TiaResult) -> Page:
         sections.viewer_section(scene),
         Section("Curves", notes, charts=charts_of(result)),
         _registration(result.image, scene) if result.image and scene else Section("Registration"),
-        Section("Readings", notes[1:], tables=[readable(reading_rows(result))]),
+        _activities(result)
+        if result.image
+        else Section("Readings", notes[1:], tables=[readable(reading_rows(result))]),
         sections.further_columns(result, summary, scene),
         _other_fits(result),
         sections.all_maps(scene),
@@ -37,6 +39,17 @@ def scene_of(result: TiaResult) -> Scene | None:
 
 def charts_of(result: TiaResult) -> list[Chart]:
     return curve_charts(result)
+
+
+def _activities(result: TiaResult) -> Section:
+    tables = []
+    for name, title in (("curves", "As measured"), ("curves_pvc", "Corrected")):
+        rows = [
+            {title: region} | {f"At {hours:g} h (MBq)": value for hours, value in own.items()}
+            for region, own in activities(result, name).items()
+        ]
+        tables += [readable(rows)] if rows else []
+    return Section("Activity in each scan", tables=tables)
 
 
 def _other_fits(result: TiaResult) -> Section:
@@ -57,4 +70,4 @@ def _registration(image: TiaImageDetails, scene: Scene) -> Section:
         "The viewer can show each scan under the regions' outlines."
     )
     table = readable([{"scan": str(n), **scan.row} for n, scan in enumerate(image.scans, start=1)])
-    return Section("Scans", [note] * bool(pictures), pictures, tables=[table], is_small=True)
+    return Section("Scans", [note] * bool(pictures), pictures, tables=[table])

@@ -8,6 +8,7 @@ import numpy as np
 from isal import isal_zlib
 
 from tracermap.imaging.grid import Array
+from tracermap.kinetics.core.status import Status
 from tracermap.pipelines.report.colours import COLOURS, SCALES, channels
 from tracermap.pipelines.report.pictures import PLANES
 from tracermap.pipelines.report.scene import Layer, Scene
@@ -16,6 +17,10 @@ from tracermap.pipelines.results.preview import BRIGHTEST, VoxelCurves, rounded
 
 def viewer_data(scene: Scene) -> dict[str, Any]:
     labels, members = scene.labels
+    # Much of a box is air, where no map has a value.
+    stored = np.zeros(scene.lattice.shape, bool)
+    for layer in scene.layers.values():
+        stored |= layer.values != Status.OUTSIDE_MASK if layer.name == "status" else np.isfinite(layer.values)
     return {
         "affine": scene.grid.affine.tolist(),
         "extent": scene.extent.tolist(),
@@ -29,12 +34,13 @@ def viewer_data(scene: Scene) -> dict[str, Any]:
         "scales": [(name, channels(colours).tolist()) for name, colours in SCALES.items()],
         "classColours": channels("".join(COLOURS)).tolist(),
         "brightest": BRIGHTEST,
-        "maps": [_map(layer) for layer in scene.layers.values()],
+        "stored": _deflated(stored),
+        "maps": [_map(layer, stored) for layer in scene.layers.values()],
         "backdrops": [
             {"title": each.title, "kind": each.kind, "lattice": asdict(each.lattice), "codes": _deflated(each.codes)}
             for each in scene.preview.backdrops
         ],
-        "labels": _floats(labels.astype(np.float32), 15),
+        "labels": _floats(labels.astype(np.float32), 7 if len(members) <= 2**8 else 15),
         "members": members,
         "regions": [{"name": each.name, "centre": scene.centre_of(each)} for each in scene.regions],
         "curves": scene.preview.curves and _curves(scene.preview.curves),
@@ -66,9 +72,9 @@ def _block(step: tuple[int, ...]) -> str:
     return " × ".join(map(str, step[::-1]))
 
 
-def _map(layer: Layer) -> dict[str, Any]:
+def _map(layer: Layer, stored: Array) -> dict[str, Any]:
     described = {name: getattr(layer, name) for name in ("name", "title", "units", "window", "extremes", "scale")}
-    values = None if layer.multiple_of else _floats(layer.values, layer.bits)
+    values = None if layer.multiple_of else _floats(layer.values[stored], layer.bits)
     return described | {"classes": list(layer.classes.items()), "values": values, "multipleOf": layer.multiple_of}
 
 
@@ -77,7 +83,7 @@ def _curves(curves: VoxelCurves) -> dict[str, Any]:
         {
             "lattice": asdict(each.lattice),
             "lastSlice": each.last_slice,
-            "inside": _deflated(each.inside.astype(np.uint8)),
+            "inside": _deflated(each.inside),
             "times": each.times.tolist(),
             "weights": each.weights.tolist(),
             "measured": _planes(each.measured, 2),
@@ -103,5 +109,5 @@ def _planes(words: Array, count: int) -> dict[str, Any]:
     return {"planes": [_deflated(as_bytes[:, -1 - plane]) for plane in range(count)]}
 
 
-def _deflated(values: Array) -> str:
-    return base64.b64encode(isal_zlib.compress(values.tobytes(), 1)).decode()
+def _deflated(values: Array) -> dict[str, Any]:
+    return {"size": values.nbytes, "deflated": base64.b64encode(isal_zlib.compress(values.tobytes(), 1)).decode()}

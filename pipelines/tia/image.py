@@ -102,9 +102,8 @@ def from_scans(
     elif contours.resolution not in ("auto", "off"):
         record.ignore("resolution", "There are no regions to correct")
 
-    # The maps of a later cycle borrow the earlier one's curves, which this model does not know.
-    own, density = model if earlier is None else None, layers.get("density")
-    preview = tia_preview(image, view, layers["tiac"], own, injected, density) if delivery.report else None
+    borrowed = [fit.values for fit in fitted.regions] if earlier else []
+    preview = tia_preview(image, view, layers, model, injected, borrowed) if delivery.report else None
     kept = coarse_scans(stack, fitted.maps["tiac"], grid, view.box) if len(scans) > 1 else None
     details = TiaImageDetails(injected, places, view, drawn, mask is not None, preview, kept)
     added = FromScans(layers, tables, columns, details, measured.statuses, beside)

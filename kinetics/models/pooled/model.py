@@ -27,11 +27,7 @@ from tracermap.kinetics.vessels.regions import RegionVessels
 
 class Pooled(PetModel):
     title = "Pooled Algorithm 1"
-    summary = (
-        "The two-tissue model behind Guo's Algorithm 1, or its limit without release for a trapped tracer, was applied "
-        "to all frames and averaged over curve shapes by likelihood; in images, like neighbours and the study's other "
-        "voxels informed a voxel's shape but not its amplitude."
-    )
+    summary = "The two-tissue model behind Guo's Algorithm 1 was applied to all frames, and averaged over curve shapes."
     citation = CITATION
     bids_name = "PooledGuo"
     corrects_blood = True
@@ -58,6 +54,7 @@ class Pooled(PetModel):
         self.regions = replace(regions, study_traps=trapped)
         main = KI if trapped else DV
         self.outputs = (main, main.sd, K1, K1.sd, BLOOD_VOLUME, DELAY) if has_blood else (DVR, DVR.sd)
+        self.summary = _sentence(trapped=trapped, has_voxels=bool(patches))
         self.parameter_count = (3 if trapped else 4) + len(study.estimated)
         origin = "estimated" if stated is None else "read"
         self.settings = {
@@ -78,6 +75,17 @@ class Pooled(PetModel):
 
     def predict(self, fit: Fit, curves: Curves[Frames]) -> Array:
         return self.regions.predict(fit, curves.timing)
+
+
+def _sentence(*, trapped: bool, has_voxels: bool) -> str:
+    lenders = "like neighbours" if trapped else "like neighbours and the study's other voxels"
+    return (
+        "The two-tissue model behind Guo's Algorithm 1"
+        + ", in its limit without release for a trapped tracer," * trapped
+        + " was applied to all frames and averaged over curve shapes by likelihood"
+        + f"; {lenders} informed a voxel's shape but not its amplitude" * has_voxels
+        + "."
+    )
 
 
 def _first_tissue(study: PetStudy, settings: PooledSettings) -> Tissue:

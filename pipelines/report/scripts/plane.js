@@ -1,7 +1,7 @@
 // One plane through the study, or its maximum-intensity projection, on a canvas.
 
 import { html } from "./drawing.js";
-import { flatIndex, indexOf, voxelOf } from "./study.js";
+import { flatIndex, indexOf, valueAt, voxelOf } from "./study.js";
 
 const SIDES = ["RL", "AP", "SI"];
 const ALL_PIXELS = 1700; // across the planes together, which is enough for print
@@ -68,8 +68,9 @@ export class Plane {
       cell[this.down.axis] = Plane.turned(this.down, Math.floor(pixel / this.across.count));
       let greatest = -Infinity;
       for (let depth = 0, index = flatIndex(lattice, cell); depth < this.depth.count; depth++, index += stride) {
-        if (map.values[index] > greatest) {
-          greatest = map.values[index];
+        const value = valueAt(this.study, map, index);
+        if (value > greatest) {
+          greatest = value;
           map.deepest[pixel] = depth;
         }
       }
@@ -87,7 +88,7 @@ export class Plane {
       const cell = this.cellAt(pixel % columns, Math.floor(pixel / columns), state);
       const index = flatIndex(lattice, cell);
       const code = backdrop?.codes[indexOf(backdrop.lattice, voxelOf(lattice, cell))] ?? 0;
-      const colour = state.colourOf(state.map.values[index]);
+      const colour = state.colourOf(valueAt(this.study, state.map, index));
       const share = colour ? (backdrop ? state.opacity : 1) : 0;
       for (let channel = 0; channel < 3; channel++) {
         picture.data[4 * pixel + channel] = ((1 - share) * 255 * code) / brightest + share * (colour?.[channel] ?? 0);

@@ -1,15 +1,16 @@
 // What is known of the voxel under the crosshair, as the rows of a table.
 
 import { digits, html } from "./drawing.js";
-import { flatIndex, millimetres, voxelOf } from "./study.js";
+import { flatIndex, millimetres, valueAt, voxelOf } from "./study.js";
 
 function valueText(study, map, index) {
-  const value = map.values[index];
+  const value = valueAt(study, map, index);
   if (map.classes.length) {
     return new Map(map.classes).get(value) ?? (map.name === "status" ? "outside the mask" : "no value");
   }
   if (!Number.isFinite(value)) return "no value";
-  const deviation = study.maps.find(({ name }) => name === `${map.name}_sd`)?.values[index];
+  const deviations = study.maps.find(({ name }) => name === `${map.name}_sd`);
+  const deviation = deviations && valueAt(study, deviations, index);
   return `${digits(value, 4)}${Number.isFinite(deviation) ? ` ± ${digits(deviation, 3)}` : ""} ${map.units}`.trim();
 }
 

@@ -1,11 +1,23 @@
 // The data that viewer.py wrote into the page. Cells and voxels are [z, y, x], as in Python.
 
-async function inflate(text) {
+function fromBase64(text) {
+  if (Uint8Array.fromBase64) return Uint8Array.fromBase64(text);
   const binary = atob(text);
   const bytes = new Uint8Array(binary.length);
   for (let n = 0; n < bytes.length; n++) bytes[n] = binary.charCodeAt(n);
-  const stream = new Response(bytes).body.pipeThrough(new DecompressionStream("deflate"));
-  return new Uint8Array(await new Response(stream).arrayBuffer());
+  return bytes;
+}
+
+async function inflate({ size, deflated }) {
+  const { writable, readable } = new DecompressionStream("deflate");
+  const [writer, reader, bytes] = [writable.getWriter(), readable.getReader(), new Uint8Array(size)];
+  writer.write(fromBase64(deflated));
+  for (let filled = 0; filled < size; ) {
+    const { value } = await reader.read();
+    bytes.set(value, filled);
+    filled += value.length;
+  }
+  return bytes;
 }
 
 // Floats come as planes of their highest bytes.
@@ -16,8 +28,9 @@ async function floats({ planes }) {
   return new Float32Array(words.buffer);
 }
 
-// Each cell's place among those that have a curve, or -1.
-function places(inside) {
+// Each cell's place among those that are stored, or -1.
+async function places(packed) {
+  const inside = await inflate(packed);
   const found = new Int32Array(inside.length);
   for (let n = 0, count = 0; n < inside.length; n++) found[n] = inside[n] ? count++ : -1;
   return found;
@@ -30,11 +43,12 @@ export async function readStudy(text) {
   };
   await Promise.all([
     unpack(study, "labels", floats),
+    unpack(study, "stored", places),
     ...study.maps.filter((map) => map.values).map((map) => unpack(map, "values", floats)),
     ...study.backdrops.map((backdrop) => unpack(backdrop, "codes", inflate)),
     ...(study.curves?.models ?? []).map((model) => unpack(model, "curves", floats)),
     ...(study.curves?.blocks ?? []).flatMap((block) => [
-      unpack(block, "inside", (packed) => inflate(packed).then(places)),
+      unpack(block, "inside", places),
       unpack(block, "measured", floats),
       unpack(block, "levels", floats),
     ]),
@@ -67,4 +81,9 @@ export function indexOf(lattice, voxel) {
 
 export function millimetres(affine, [z, y, x]) {
   return affine.slice(0, 3).map((row) => row[0] * x + row[1] * y + row[2] * z + row[3]);
+}
+
+// It is undefined or NaN where the map has no value.
+export function valueAt(study, map, index) {
+  return map.values[study.stored[index]];
 }

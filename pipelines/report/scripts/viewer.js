@@ -5,7 +5,7 @@ import { curvesAt, drawCurves } from "./curve.js";
 import { html } from "./drawing.js";
 import { Plane } from "./plane.js";
 import { readout } from "./readout.js";
-import { cellOf, flatIndex, readStudy, voxelOf } from "./study.js";
+import { cellOf, flatIndex, readStudy, valueAt, voxelOf } from "./study.js";
 
 const TALLEST_PIXELS = 440;
 const OVER_ANATOMY = 0.65;
@@ -174,7 +174,7 @@ class Viewer {
     this.part("readout").replaceChildren(...readout(study, state));
     if (study.curves) {
       const index = flatIndex(study.lattice, state.cell);
-      const hasValue = Number.isFinite(study.maps[0].values[index]);
+      const hasValue = Number.isFinite(valueAt(study, study.maps[0], index));
       const found = curvesAt(study.curves, voxelOf(study.lattice, state.cell), hasValue);
       drawCurves(this.part("voxel-curve"), study.curves, found);
     }
