@@ -19,7 +19,7 @@ from tracermap.imaging.sniff import WORKBOOKS, Kind, kind_of
 from tracermap.imaging.text import LARGEST_BYTES, read_text
 
 MOST_CELLS = 5_000_000
-_START_GB, _GB_PER_CELL, _ALWAYS_READ = 0.4, 1.3e-6, 50_000
+_START_GB, _GB_PER_CELL, _ALWAYS_READ = 0.4, 2e-6, 50_000
 """What a job takes before it reads, and the most that it was measured to take for each cell, results included."""
 _CELLS_PER_CURVE = 12
 """A curve's results take as much memory as this many cells."""
