@@ -8,7 +8,7 @@ import numpy as np
 
 import tracermap
 from benchmarks.measuring import table
-from tests import real, studies
+from tests import real, studies, washouts
 from tracermap.pipelines.demo import phantoms
 
 SEEDS = range(20, 24)
@@ -23,6 +23,18 @@ HEADS = {
 }
 PSMA = np.array([(35, 40, 2, 3), (150, 28, -1, 0.5), (250, 32, -1, 1.5), (600, 35, -1, 1), (1500, 70, -1, 6)])
 TORSOS = {"DOTATATE": {}, "PSMA, moved 12 mm": {"kinetics": PSMA, "shift_mm": 12}}
+UNUSUAL = {
+    "mIBG": (washouts.MIBG, washouts.TWELVE, "I-131", "whole-body", "mibg"),
+    "mIBG, not stated": (washouts.MIBG, washouts.TWELVE, "I-131", "whole-body", None),
+    "mIBG, stated wrongly": (washouts.MIBG, washouts.TWELVE, "I-131", "whole-body", "nai"),
+    "mIBG, two days": (washouts.MIBG, [0, 24, 48], "I-131", "whole-body", None),
+    "Graves' disease, two days": (washouts.GRAVES, [0, 24, 48], "I-131", "whole-body", None),
+    "Graves' disease, one day": (washouts.GRAVES, [0, 4, 24], "I-131", "whole-body", None),
+    "renal failure, one day": (washouts.RENAL_FAILURE, [0, 2, 6, 24], "I-131", "whole-body", "nai"),
+    "blood in three phases": (washouts.THREE_PHASES, washouts.BLOOD, "Lu-177", "blood", None),
+    "uptake over days": (washouts.uptake((90, 155), (15, 50)), washouts.FOUR, "Lu-177", "organ", "dotatate"),
+    "Y-90 that clears": (washouts.uptake((25, 40), (0.3, 2)), [4, 24, 48, 72], "Y-90", "organ", None),
+}
 
 
 def mean(scores):
@@ -74,6 +86,23 @@ def probe_rows():
         yield {"agent": agent, "points": points, "background": floor, **mean(scores), "worst": worst}
 
 
+def _summary(error, deviations):
+    return {"median": round(100 * np.median(error), 1), "coverage": round(100 * np.mean(np.abs(deviations) < 2))}
+
+
+def unusual_rows():
+    for name, (phases, hours, nuclide, kind, agent) in UNUSUAL.items():
+        exact, noisy = (washouts.errors(phases, hours, sd, nuclide, kind, 200, agent=agent) for sd in (0, 0.05))
+        row = {"curves": name, "agent": agent or "", "readings": len(hours)}
+        yield row | {"median, exact": _summary(*exact[:2])["median"], **_summary(*noisy[:2])}
+
+
+def kidney_rows(data):
+    return [
+        {"agent": agent, **_summary(*washouts.late_kidney_errors(data, agent))} for agent in ("dotatate", "unknown")
+    ]
+
+
 def real_rows(data):
     for study in ("pbr28", "mc1"):
         ours, ma1 = real.retests(data, study), real.retests(data, study, method="ma1", t_star="30min")
@@ -85,5 +114,7 @@ if __name__ == "__main__":
     table("PET phantom, percent", list(pet_rows()))
     table("SPECT phantom, percent", list(spect_rows()))
     table("Probe series, percent", list(probe_rows()))
+    table("Curves unlike the prior, percent", list(unusual_rows()))
     if folder := os.environ.get("TRACERMAP_DATA"):
+        table("One late reading of real kidneys, percent", kidney_rows(Path(folder)))
         table("Test-retest variability of real scans, percent", list(real_rows(Path(folder))))

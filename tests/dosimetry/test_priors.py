@@ -1,42 +1,25 @@
 """Curves that break the priors' assumptions. The truth is the closed form of each sum of exponentials."""
 
-import csv
-from itertools import groupby
-
 import numpy as np
 import pytest
 
 from tests.studies import LN2
+from tests.washouts import (
+    BLOOD,
+    FOUR,
+    GRAVES,
+    HALF_LIVES,
+    MIBG,
+    RENAL_FAILURE,
+    THREE_PHASES,
+    TWELVE,
+    errors,
+    late_kidney_errors,
+    uptake,
+)
 from tracermap import dosimetry
 from tracermap.dosimetry.time_activity import agents
 from tracermap.kinetics import ModelError, Status
-
-HALF_LIVES = {"I-131": 192.5, "Lu-177": 159.5, "Y-90": 64.1, "Ho-166": 26.8, "Ac-225": 240, "At-211": 7.214}
-COUNT = 40
-TWELVE, FOUR, BLOOD = [0, 2, 4, 8, 12, 24, 30, 36, 48, 60, 72, 96], [4, 24, 96, 168], [0.08, 0.5, 1, 2, 4, 24, 48, 96]
-# For each phase, the ranges of its amplitude and its half-life. None is what the others leave of 1, or of 0.
-MIBG = [((0.4, 0.65), (30, 60)), (None, (5, 11))]
-GRAVES = [((0.3, 0.8), (90, 170)), (None, (6, 14))]
-RENAL_FAILURE = [(None, (45, 170))]
-THREE_PHASES = [((6, 30), (25, 60)), ((100, 400), (2, 5)), ((300, 900), (0.2, 0.6))]
-
-
-def uptake(washout, rise):
-    return [((1, 1), washout), (None, rise)]
-
-
-def errors(phases, hours, noise, nuclide, kind, **options):
-    """The relative errors of many random curves, the same in deviations, and the fit."""
-    rng, hours = np.random.default_rng(len(hours)), np.array(hours, float)
-    amplitudes = [np.exp(rng.uniform(*np.log(each), COUNT)) for each, _ in phases if each]
-    amplitudes += [np.full(COUNT, kind == "whole-body") - sum(amplitudes)] * (phases[-1][0] is None)
-    lives = np.array([np.exp(rng.uniform(*np.log(each), COUNT)) for _, each in phases])
-    readings = np.sum(amplitudes * 0.5 ** (hours[:, None, None] / lives), axis=1)
-    readings *= rng.normal(1, noise, readings.shape)
-    fit = dosimetry.fit(readings, hours, HALF_LIVES[nuclide], kind=kind, **{"prior": nuclide} | options)
-    truth = np.sum(amplitudes * lives, axis=0) / LN2
-    return fit.values["tiac"] / truth - 1, (fit.values["tiac"] - truth) / fit.values["tiac_sd"], fit
-
 
 NARROW = {"curves": [{"class": "mono", "half_life_h": [29.5, 30.5]}]}
 
@@ -68,6 +51,7 @@ def test_exact_readings_win(phases, hours, nuclide, kind, options, tolerance):
         (RENAL_FAILURE, [0, 6, 24, 48, 96], "I-131", "whole-body", {"prior": NARROW}),
         (THREE_PHASES, BLOOD, "Lu-177", "blood", {}),
         (uptake((90, 155), (15, 50)), FOUR, "Lu-177", "organ", {}),
+        (uptake((135, 159), (1, 5)), FOUR, "Lu-177", "organ", {"agent": "dotatate"}),
         (uptake((40, 130), (1, 5)), [4], "Lu-177", "organ", {}),
         (uptake((30, 220), (0.2, 10)), [4, 24, 144], "Ac-225", "organ", {}),
         (uptake((2, 7), (0.1, 1)), [1, 4, 12, 24], "At-211", "organ", {}),
@@ -109,14 +93,7 @@ def test_an_agents_half_lives_follow_the_nuclide():
 
 @pytest.mark.parametrize("agent", [None, "dotatate"])
 def test_one_late_reading_of_real_kidneys(agent, data):
-    with (data / "lu177/devasia2021_kidneys.csv").open() as file:
-        rows = [row for row in csv.DictReader(file) if row["patient"] != "3"]
-    ratios = []
-    for _, kidney in groupby(rows, lambda row: (row["patient"], row["kidney"])):
-        hours, mbq, ka, ke = np.array([[*row.values()][2:] for row in kidney], float).T
-        truth = np.mean(mbq / (np.exp(-ke * hours) - np.exp(-ka * hours)) * (1 / ke - 1 / ka))
-        ratios.append(dosimetry.fit(mbq[-1:], hours[-1:], 159.5, prior="Lu-177", agent=agent).values["tiac"] / truth)
-    assert np.median(ratios) == pytest.approx(1, abs=0.06)
+    assert abs(np.median(late_kidney_errors(data, agent)[0])) < 0.06
 
 
 @pytest.mark.parametrize(
