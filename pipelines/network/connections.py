@@ -2,6 +2,7 @@
 
 import socket
 import ssl
+from contextlib import suppress
 from importlib.util import find_spec
 from typing import Any
 
@@ -49,3 +50,9 @@ def acknowledge_at_once(connection: socket.socket) -> None:
     """Many peers write a message in two parts, and wait in between for a TCP acknowledgement that Linux delays."""
     if hasattr(socket, "TCP_QUICKACK"):
         connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_QUICKACK, 1)
+
+
+def hang_up(association: Any) -> None:
+    """From another thread, and at once. pynetdicom's threads would keep the process alive until they time out."""
+    with suppress(OSError, AttributeError):  # it has just ended by itself
+        association.dul.socket.socket.shutdown(socket.SHUT_RDWR)

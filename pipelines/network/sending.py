@@ -10,6 +10,7 @@ from tracermap.imaging.errors import InputError
 from tracermap.pipelines.network.connections import (
     TIMEOUT_S,
     acknowledge_at_once,
+    hang_up,
     require_pynetdicom,
     tls_context,
     tune,
@@ -31,6 +32,7 @@ class Sender:
         assert sending.send is not None
         require_pynetdicom("--send")
         self.peer, self.own_title, self.tls = sending.send, sending.own_title, None
+        self._connected: Any = None
         if sending.send_ca is not None:
             self.tls = tls_context(ssl.Purpose.SERVER_AUTH, sending.send_ca, sending.send_cert, sending.send_key)
 
@@ -64,11 +66,18 @@ class Sender:
             done = sum(file in stored for file in files)
             raise SendError(f"{self.peer} stored {done} of {len(files)} objects: {', and '.join(faults)}")
 
+    def break_off(self) -> None:
+        """End the transfer that another thread is in, if there is one."""
+        hang_up(self._connected)
+
+    def _note(self, event: Any) -> None:
+        self._connected = event.assoc
+
     def _associate(self, classes: set[Any]) -> Any:
         from pydicom.uid import ExplicitVRLittleEndian, ImplicitVRLittleEndian
         from pynetdicom import AE, evt
 
-        entity, opened = AE(self.own_title), list[object]()
+        entity, self._connected = AE(self.own_title), None
         entity.connection_timeout = _CONNECTING_S
         entity.acse_timeout = entity.dimse_timeout = entity.network_timeout = TIMEOUT_S
         for kind in sorted(classes):
@@ -81,7 +90,7 @@ class Sender:
                 tls_args=(self.tls, self.peer.host) if self.tls else None,
                 evt_handlers=[
                     (evt.EVT_CONN_OPEN, tune),
-                    (evt.EVT_CONN_OPEN, opened.append),
+                    (evt.EVT_CONN_OPEN, self._note),
                     (evt.EVT_DATA_SENT, _hurry),
                 ],
             )
@@ -95,7 +104,9 @@ class Sender:
         if association.rejected_contexts:
             raise SendError(f"{self.peer} takes none of {', '.join(sorted(kind.name for kind in classes))}")
         over_tls = ", or one side did not accept the other's certificate" if self.tls else ""
-        raise SendError(f"{self.peer} {'broke off or did not answer' if opened else 'could not be reached'}{over_tls}")
+        raise SendError(
+            f"{self.peer} {'broke off or did not answer' if self._connected else 'could not be reached'}{over_tls}"
+        )
 
 
 def _hurry(event: Any) -> None:

@@ -75,6 +75,9 @@ def run(request: Request[ServeOptions]) -> Stopped:
             stopping.set()
             server.stop()
             runner.stop()
+            while sender and senders[0].is_alive():
+                sender.break_off()
+                senders[0].join(_GLANCE_S)
             for thread in filter(threading.Thread.is_alive, runners):
                 thread.join()
     return Stopped()

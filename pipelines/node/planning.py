@@ -9,7 +9,7 @@ from pathlib import Path
 import msgspec
 
 from tracermap.imaging.archive import list_files
-from tracermap.imaging.dicom.attributes import interpreting, number, text
+from tracermap.imaging.dicom.attributes import interpreting, number
 from tracermap.imaging.dicom.catalogue import Entry, catalogue
 from tracermap.imaging.errors import InputError
 from tracermap.pipelines.node.plans import Findings, LookThrough, Plan
@@ -24,6 +24,7 @@ from tracermap.pipelines.selection.injections import (
     beds_among,
     is_emission,
     poorer_among,
+    stated,
     survey,
 )
 
@@ -183,19 +184,16 @@ class _Planner:
         return [each.header.path for each in arrived if each not in outdated]
 
 
-def _stated(entry: Entry, *keywords: str) -> str:
-    with interpreting(entry.headers[0].label):
-        return " ; ".join(text(entry.dataset, keyword) for keyword in keywords)
-
-
 def _facts(scans: Sequence[Scan]) -> Facts:
     tracers = dict.fromkeys(scan.series.tracer for scan in scans)
-    protocols = dict.fromkeys(_stated(scan.entry, "ProtocolName", "SeriesDescription") for scan in scans)
+    protocols = dict.fromkeys(
+        stated(s.entry, keyword) for s in scans for keyword in ("ProtocolName", "SeriesDescription")
+    )
     return Facts(Injection(list(scans)).nuclide, " ; ".join(tracers), " ; ".join(protocols))
 
 
 def _is_wanted(entry: Entry, wanted: str | None) -> bool:
-    return wanted is None or has_words(_stated(entry, "SeriesDescription"), str(wanted))
+    return wanted is None or has_words(stated(entry, "SeriesDescription"), str(wanted))
 
 
 def _require_whole(scan: Scan) -> None:
@@ -204,12 +202,10 @@ def _require_whole(scan: Scan) -> None:
     counts |= {"frames": ("NumberOfTimeSlices", scan.frames)} if scan.entry.is_dynamic else {}
     for what, (keyword, found) in counts.items():
         with interpreting(scan.entry.headers[0].label):
-            stated = int(number(scan.entry.dataset, keyword))
-        if stated > found:
-            problem = (
-                f"it has {found} of the {stated} {what} that its header states. Send the rest, or see --accept-cropped."
-            )
-            raise InputError(scan.series.source, problem)
+            expected = int(number(scan.entry.dataset, keyword))
+        if expected > found:
+            problem = f"it has {found} of the {expected} {what} that its header states"
+            raise InputError(scan.series.source, f"{problem}. Send the rest, or see --accept-cropped.")
 
 
 def _counted(count: int, what: str) -> str:

@@ -3,7 +3,6 @@
 import shutil
 import socket
 import ssl
-from contextlib import suppress
 from functools import partial
 from io import BytesIO
 from socketserver import BaseServer
@@ -17,7 +16,7 @@ from pynetdicom.sop_class import Verification  # type: ignore[attr-defined]  # m
 from pynetdicom.transport import ThreadedAssociationServer
 
 from tracermap.imaging.errors import InputError
-from tracermap.pipelines.network.connections import TIMEOUT_S, acknowledge_at_once, tls_context, tune
+from tracermap.pipelines.network.connections import TIMEOUT_S, acknowledge_at_once, hang_up, tls_context, tune
 from tracermap.pipelines.node.agenda import Agenda
 from tracermap.pipelines.node.inbox import NotUnderstoodError, keep, place_of
 from tracermap.pipelines.node.ledger import log
@@ -76,8 +75,7 @@ class Server(ThreadedAssociationServer):
         BaseServer.shutdown(self)  # pynetdicom's own expects a server that it started itself
         self.server_close()
         for association in self.active_associations:
-            with suppress(OSError, AttributeError):  # it has just ended by itself
-                association.dul.socket.socket.shutdown(socket.SHUT_RDWR)  # type: ignore[union-attr]
+            hang_up(association)
 
 
 def make_server(options: ServeOptions, tls: ssl.SSLContext | None) -> Server:

@@ -12,7 +12,7 @@ from tracermap.imaging.dicom.catalogue import Entry
 from tracermap.imaging.dicom.header import Header
 from tracermap.imaging.errors import InputError
 from tracermap.pipelines.ct import best_ct, coverage
-from tracermap.pipelines.selection.injections import Scan, acquired
+from tracermap.pipelines.selection.injections import Scan, acquired, stated, study_of
 
 _SAME_VISIT = timedelta(hours=3)
 
@@ -58,15 +58,15 @@ def companions_of(
     entries = [each for each in entries if not each.patient.differs_from(patient)]
     all_scans = [each for each in all_scans if not each.entry.patient.differs_from(patient)]
     cts = [entry for entry in entries if entry.modality == "CT" and entry.is_volume]
-    owners = {ct.uid: _owners(ct, _stated(ct, "FrameOfReferenceUID"), all_scans) for ct in cts}
+    owners = {ct.uid: _owners(ct, stated(ct, "FrameOfReferenceUID"), all_scans) for ct in cts}
     found = [_with_ct(scan, [ct for ct in cts if scan in owners[ct.uid]], is_preferred) for scan in scans]
 
-    drawn, studies = [], {_stated(scan.entry, "StudyInstanceUID") for scan in scans}
+    drawn, studies = [], {study_of(scan.entry) for scan in scans}
     for entry in (each for each in entries if each.modality != "CT"):
         try:
             drawn += [_read_contours(entry, header) for header in entry.headers]
         except InputError:
-            if _stated(entry, "StudyInstanceUID") in studies:
+            if study_of(entry) in studies:
                 raise
     replaced = {each.replaces for each in drawn} - {""}
     for contours in (each for each in drawn if each.names and each.uid not in replaced):
@@ -87,16 +87,11 @@ def _share_frame(a: Scan, b: Scan) -> bool:
     return a.series.frame_of_reference == b.series.frame_of_reference
 
 
-def _stated(entry: Entry, keyword: str) -> str:
-    with interpreting(entry.headers[0].label):
-        return text(entry.dataset, keyword)
-
-
 def _owners(entry: Entry, frame_of_reference: str, scans: Sequence[Scan]) -> list[Scan]:
     """The scans in the same frame of reference. Some exports give one to all days, so study and time decide too."""
     same = [scan for scan in scans if frame_of_reference and scan.series.frame_of_reference == frame_of_reference]
-    study = _stated(entry, "StudyInstanceUID")
-    same = [scan for scan in same if _stated(scan.entry, "StudyInstanceUID") == study] or same
+    study = study_of(entry)
+    same = [scan for scan in same if study_of(scan.entry) == study] or same
     if entry.modality != "CT" or (when := acquired(entry)) is None:
         return same
     apart = [abs(scan.start - when) if scan.start else timedelta() for scan in same]

@@ -21,7 +21,7 @@ _LATEST_SCAN = timedelta(days=30)
 """After its injection. Scans for dosimetry end within two weeks, and cycles lie six or more apart."""
 _LONGEST_SLIP = timedelta(days=10)
 """By which a header errs that dates the injection to the day of the scan."""
-_LONGEST_SESSION = timedelta(hours=2)
+_LONGEST_SESSION = timedelta(minutes=90)
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,7 +98,11 @@ class Injection:
 
     def may_hold(self, entry: Entry) -> bool:
         """For a series that cannot be read as a whole."""
-        return self._is_alike(entry, stated_half_life(entry)) and self._may_have(acquired(entry))
+        half_life, own = stated_half_life(entry), [scan.entry for scan in self.scans]
+        # Our scans name their nuclide, so one that does not, in another study, is some other examination.
+        if not half_life and all(map(stated_half_life, own)) and study_of(entry) not in map(study_of, own):
+            return False
+        return self._is_alike(entry, half_life) and self._may_have(acquired(entry))
 
     def _is_alike(self, entry: Entry, half_life: float | None) -> bool:
         is_other_nuclide = self.half_life and half_life and abs(half_life / self.half_life - 1) > 0.02
@@ -131,6 +135,15 @@ def acquired(entry: Entry) -> datetime | None:
     return None
 
 
+def stated(entry: Entry, keyword: str) -> str:
+    with interpreting(entry.headers[0].label):
+        return text(entry.dataset, keyword)
+
+
+def study_of(entry: Entry) -> str:
+    return stated(entry, "StudyInstanceUID")
+
+
 def stated_half_life(entry: Entry) -> float:
     """Zero if there is none."""
     with interpreting(entry.headers[0].label):
@@ -138,9 +151,11 @@ def stated_half_life(entry: Entry) -> float:
 
 
 def is_emission(entry: Entry) -> bool:
-    """A reconstructed PET or SPECT, and not a map of ours that is stored as one."""
+    """A reconstructed PET or SPECT, and not raw data, nor a map of ours that is stored as one."""
+    if entry.modality not in ("PT", "NM") or not any(header.values.get("Rows") for header in entry.headers):
+        return False
     with interpreting(entry.headers[0].label):
-        return entry.modality in ("PT", "NM") and entry.is_volume and not is_own_output(entry.dataset)
+        return entry.is_volume and not is_own_output(entry.dataset)
 
 
 def survey(entries: Sequence[Entry], as_given: Callable[[Scan], Series] = lambda scan: scan.series) -> Survey:
@@ -183,7 +198,7 @@ def _are_one(parts: list[Series]) -> bool:
 def acquisitions(scans: Sequence[Scan]) -> list[list[Scan]]:
     """For each acquisition its best reconstructions. More than one is a choice that only the user can make."""
     groups: list[list[Scan]] = []
-    for scan in scans:
+    for scan in (scan for scan in scans if not any(_is_a_bed_of(whole, scan) for whole in scans)):
         touched = [group for group in groups if any(scan.overlaps(other) for other in group)]
         if touched:
             touched[0] += [*(other for group in touched[1:] for other in group), scan]
@@ -193,6 +208,21 @@ def acquisitions(scans: Sequence[Scan]) -> list[list[Scan]]:
     return [_without_copies([s for s in group if _rank(s) == max(map(_rank, group))]) for group in groups]
 
 
+def _is_a_bed_of(whole: Scan, bed: Scan) -> bool:
+    """Cameras export each bed beside the joined scan."""
+    if bed is whole or not _share_a_session(whole, bed) or _rank(whole) < _rank(bed):
+        return False
+    assert whole.start and bed.start
+    own, part = whole.series.grid, bed.series.grid
+    is_longer = own.shape[0] * own.spacing[0] > 1.3 * part.shape[0] * part.spacing[0]
+    return is_longer and bed.start > whole.start - _SAME_START and coverage(own, part) > 0.9
+
+
+def _share_a_session(a: Scan, b: Scan) -> bool:
+    is_near = a.start and b.start and abs(a.start - b.start) < _LONGEST_SESSION
+    return bool(is_near) and a.series.frame_of_reference == b.series.frame_of_reference
+
+
 def poorer_among(groups: Sequence[list[Scan]]) -> list[list[Scan]]:
     """The acquisitions that lack a calibration or an attenuation correction which others have."""
     best = max((_rank(group[0])[:2] for group in groups), default=())
@@ -200,8 +230,7 @@ def poorer_among(groups: Sequence[list[Scan]]) -> list[list[Scan]]:
 
 
 def _rank(scan: Scan) -> tuple[bool, ...]:
-    with interpreting(scan.entry.headers[0].label):
-        corrections = text(scan.entry.dataset, "CorrectedImage")
+    corrections = stated(scan.entry, "CorrectedImage")
     lacks_scatter_correction = bool(corrections) and "SCAT" not in corrections
     return (
         scan.entry.is_attenuation_corrected,
@@ -226,9 +255,7 @@ def _is_copy(a: Series, b: Series) -> bool:
 def beds_among(scans: Sequence[Scan]) -> tuple[Scan, Scan] | None:
     """Two series of one session that show different parts of the body. They are not two points of one curve."""
     for a, b in combinations(scans, 2):
-        is_one_session = a.start and b.start and abs(a.start - b.start) < _LONGEST_SESSION
-        frames = {a.series.frame_of_reference, b.series.frame_of_reference}
         grids = a.series.grid, b.series.grid
-        if is_one_session and len(frames) == 1 and max(coverage(*grids), coverage(*grids[::-1])) < 0.5:
+        if _share_a_session(a, b) and max(coverage(*grids), coverage(*grids[::-1])) < 0.5:
             return a, b
     return None

@@ -195,6 +195,7 @@ def test_the_narrowest_rule_wins(facts, end, tmp_path):
 
 
 def test_a_path_counts_from_the_file_and_one_patients_blood_is_pointed_out(tmp_path):
+    (tmp_path / "blood.tsv").touch()
     rules = rules_of(tmp_path, CONFIG)
     assert options_for(rules, "pet", Facts("C-11", "[11C]PBR-28", ""))["blood"] == str(tmp_path / "blood.tsv")
     assert shared_by_all(rules) == ["blood at [pet.tracer.pbr28]"]

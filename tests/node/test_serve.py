@@ -1,7 +1,9 @@
 """From the scanner to the PACS, and every way of being cut short in between."""
 
+import os
 import random
 import shutil
+import signal
 import subprocess
 import threading
 from contextlib import suppress
@@ -197,3 +199,23 @@ def test_a_job_that_overruns_is_ended_and_old_studies_are_removed(tmp_path):
     with running.node(tmp_path, "--keep", "1s") as node:
         node.reaches("removed", text="static PET")
         assert not node.received()
+
+
+def test_a_killed_job_is_run_again_and_a_pacs_that_hangs_does_not_keep_the_node_from_stopping(tmp_path):
+    reached, released = threading.Event(), threading.Event()
+
+    def hang(event):
+        reached.set()
+        released.wait(peers.PATIENCE_S)
+        return 0xA700
+
+    with running.node(tmp_path, settle="1d") as node:
+        node.send(exports.spect(4), exports.spect(24))
+    with peers.scripted_pacs(hang) as pacs:
+        with running.node(tmp_path, "--send", pacs.address, "--jobs", 2) as node:
+            (job,) = node.until(lambda: "running tia" in node.log and children(node.process))
+            os.kill(int(job), signal.SIGKILL)
+            node.until(reached.is_set)
+            node.reaches("sending", "sending")
+        released.set()
+    assert "broke off" in node.log

@@ -39,6 +39,8 @@ def test_one_injection_is_found_among_all_else(zipped, tmp_path, cli):
         spect(24, series=5, Units="CNTS"),
         spect(96, series=6, scale=9, ImageType=["DERIVED", "SECONDARY", "MIP"]),
         spect(96, series=7),
+        spect(96, series=10, Rows=None, PixelData=None, SOPClassUID=pydicom.uid.RawDataStorage),
+        spect(50, SeriesType=["GATED", "IMAGE"], RadionuclideHalfLife=None),
         ct(4, series=8, hounsfield=500, ImageType=["ORIGINAL", "PRIMARY", "LOCALIZER"]),
     ]
     folder = save(tmp_path / "export", *cycle(), ct(4, hounsfield=-500), ct(24), contours(24), *clutter)
@@ -47,7 +49,7 @@ def test_one_injection_is_found_among_all_else(zipped, tmp_path, cli):
     result = tracermap.load(tmp_path / "tia")
     assert times(result) == list(HOURS) and first_density(result) == pytest.approx(0.5, abs=0.05)
     assert {row["region"]: row["tiac_h"] for row in result.table} == {"kidney": pytest.approx(KIDNEY_TIAC_H, rel=0.01)}
-    assert "Chose 3 of 15 series as the scans of 7400 MBq of Lu-177" in printed
+    assert "Chose 3 of 17 series as the scans of 7400 MBq of Lu-177" in printed
     assert re.search(r"CT from series \w+, contours from series \w+", printed) and "Left out: series" in printed
     assert "1.2.826" not in (tmp_path / "tia/run.json").read_text()
 
@@ -112,6 +114,14 @@ def test_beds_are_not_taken_for_time_points(tmp_path, cli):
     lower = scanners.AFFINE + np.outer([0, 0, 28, 0], [0, 0, 0, 1])
     folder = save(tmp_path / "export", spect(4), spect(4.3, series=2, name=(0, 4), affine=lower))
     assert "beds of one scan" in cli.refusal("tia", folder, "-o", tmp_path / "out")
+
+
+def test_a_joined_scan_wins_over_its_beds(tmp_path):
+    def bed(hours, series, slices):
+        return scanners.changed(spect(hours, series=series, name=(0, 4))[slices], NumberOfSlices=3)
+
+    result = tracermap.tia(save(tmp_path, bed(4, 2, np.s_[:3]), bed(4.3, 3, np.s_[3:]), *cycle()), **QUICK)
+    assert [scan.grid.shape[0] for scan in result.image.scans] == [6, 6, 6]
 
 
 def test_rival_contours_are_a_doubt_unless_one_says_that_it_follows_the_other(tmp_path, cli):
