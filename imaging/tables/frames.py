@@ -25,25 +25,26 @@ def frame_times(sheet: Sheet, sidecar: Sidecar) -> dict[str, Array]:
     if not found:
         raise sheet.not_understood("it has no frame_start and frame_end, nor a time column", "frame_start [s]")
     shared = next(filter(None, (c.stated_units(sidecar) for c in found.values())), sidecar.get("TimeUnits"))
-    first, *spare = list(found.items())[:1] + list(found.items())[2:]
-    times = {
-        role: _seconds(sheet, role, column, column.stated_units(sidecar) or shared)
-        for role, column in list(found.items())[:2]
-    }
-    latest, steps = max(np.nanmax(each) for each in times.values()), np.diff(np.unique(times[first[0]]))
-    if has_colons(first[1]) and np.nanmin(times[first[0]]) > _LATEST_START_S and first[1].role != "elapsed":
-        raise InputError(sheet.source, "its frames are timed by the clock. Give their times since the injection.")
-    if shared is None and not has_colons(first[1]) and len(steps) >= 5 and latest <= 300 and steps.min() <= 1:
-        raise InputError(
-            sheet.source,
-            f"read as seconds, its frames end after {latest:g} s. State their unit, as in frame_start [min] or [s].",
-        )
+    used, spare = list(found.items())[:2], list(found.items())[2:]
+    times = {role: _seconds(sheet, role, column, column.stated_units(sidecar) or shared) for role, column in used}
+    _check_clock_and_unit(sheet, used[0][1], list(times.values()), has_unit=shared is not None)
     for role, column in spare:
         if units := column.stated_units(sidecar):
             _require_agreement(sheet, times, role, _seconds(sheet, role, column, units))
     if (untimed := np.isnan(list(times.values())).any(axis=0)).any():
         raise sheet.error(int(np.argmax(untimed)), "the frame has no times. Correct it, or delete the row.")
     return times
+
+
+def _check_clock_and_unit(sheet: Sheet, first: Column, times: list[Array], *, has_unit: bool) -> None:
+    latest, steps = np.nanmax(times), np.diff(np.unique(times[0]))
+    if has_colons(first) and np.nanmin(times[0]) > _LATEST_START_S and first.role != "elapsed":
+        raise InputError(sheet.source, "its frames are timed by the clock. Give their times since the injection.")
+    if not has_unit and not has_colons(first) and len(steps) >= 5 and latest <= 300 and steps.min() <= 1:
+        raise InputError(
+            sheet.source,
+            f"read as seconds, its frames end after {latest:g} s. State their unit, as in frame_start [min] or [s].",
+        )
 
 
 def _require_agreement(sheet: Sheet, times: dict[str, Array], role: str, stated: Array) -> None:

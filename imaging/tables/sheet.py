@@ -23,8 +23,9 @@ from tracermap.imaging.tables.headings import (
     role_of,
     split_heading,
 )
-from tracermap.imaging.tables.layout import Table, Wanted, facts_on, find_table, stacked
+from tracermap.imaging.tables.layout import Wanted, facts_on, find_table, stacked
 from tracermap.imaging.tables.numbers import is_word, starts_as_number
+from tracermap.imaging.tables.rows import Table
 from tracermap.imaging.tables.vendors import with_header
 from tracermap.imaging.units import factor_to
 

@@ -63,7 +63,7 @@ def _readings(rows: list[Row], titles: list[str], times: dict[int, tuple[str, st
     """Each with its labels, its time and its value. Names and remarks stay as they are."""
     long: list[Row] = []
     kept = [place for place in range(len(titles)) if place not in times]
-    totals = dict.fromkeys(times, 0.0)
+    totals, count, after_summary = dict.fromkeys(times, 0.0), 0, False
     for line, cells in rows:
         cells += [""] * (len(titles) - len(cells))
         is_blank = all(cells[place].lower() in MISSING for place in times)
@@ -75,12 +75,13 @@ def _readings(rows: list[Row], titles: list[str], times: dict[int, tuple[str, st
             long.append((line, cells))
             continue
         values = {place: to_float(plain(cells[place]), "," if "," in cells[place] else ".") for place in times}
-        # `Total` may be the total body, unless it is the sum of the rows above.
-        is_sum = all(math.isclose(values[place], totals[place], rel_tol=0.002) for place in times)
-        if is_summary(label.name) and (is_sum or label.name.lower() != "total"):
+        # `Total` may be the total body and `Max` a patient, unless the values follow from the rows above.
+        follows = any(all(math.isclose(n * values[p], totals[p], rel_tol=0.005) for p in times) for n in (1, count))
+        if after_summary := is_summary(label.name) and count > 1 and (follows or after_summary):
             long.append((line, [*labels, "", max(cells[place] for place in times)]))  # without a time, a summary
             continue
         totals = {place: totals[place] + values[place] for place in times}
+        count += 1
         for place, (when, units) in times.items():
             unit = (units or label.units or "") if cells[place][-1:].isdigit() else ""
             long.append((line, [*labels, when, f"{cells[place]} {unit}".strip()]))

@@ -115,6 +115,11 @@ def test_patients_whose_times_happen_to_follow_one_another(read, text):
     assert {c.name: c.hours.tolist() for c in read(text).curves} == {"Smith": [4, 24], "Jones": [48, 96]}
 
 
+def test_a_row_is_a_summary_only_if_it_follows_from_those_above(read):
+    rows = "patient,4 h,24 h / A,9,5 / B,7,3 / Max,5,1 / Mean,7,3 / SD,2,2"
+    assert list(curves_of(read(rows, "MBq"))) == ["A", "B", "Max"]
+
+
 def test_headings_can_be_mapped_to_times(read):
     table = read("Organ,S1,S2,S3 / x [MBq],90,50,10", columns={"S1": "4 h", "S2": "1 d", "S3": "4 d"})
     assert curves_of(table) == {"x": A} and table.accounts[0].hints_used == {"S1", "S2", "S3"}
