@@ -1,6 +1,7 @@
 """The PET runs of a BIDS data set, each with its blood and with what preprocessing has made of it."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -8,10 +9,13 @@ from typing import Any
 from tracermap.imaging.errors import InputError
 from tracermap.imaging.sidecar import blood_clock, read_sidecars
 from tracermap.pipelines.cohort import layout
+from tracermap.pipelines.cohort.freesurfer import Reconstruction, reconstruction_of, subjects_folders
 from tracermap.pipelines.cohort.layout import IMAGE, File, Scan
 from tracermap.pipelines.cohort.runs import BidsNaming, Run
 from tracermap.pipelines.options.declaration import declared
+from tracermap.pipelines.options.settings import as_list
 from tracermap.pipelines.pet.options import PET, BloodOptions
+from tracermap.pipelines.pet.outlines import is_region_name
 
 _SINGLE_REGIONS = ("ref", "reference", "hb")
 """The `desc` of a table with one region's curve: the reference, or one of high binding."""
@@ -20,7 +24,10 @@ _SINGLE_REGIONS = ("ref", "reference", "hb")
 def find_runs(roots: list[Path], seg: str | None, model: str, shared: Mapping[str, Any]) -> list[Run]:
     """`roots` are the raw data set and then its derivatives, and `model` is the method's name in BIDS."""
     subjects = layout.files_by_subject(roots)
-    runs = [_run(scan, files, seg, model, shared) for files in subjects for scan in layout.scans_of(files)]
+    if files := [blood for blood in as_list(shared.get("blood")) if not is_region_name(blood)]:
+        raise InputError(files[0], "one file cannot be everyone's blood. Give --blood auto, or a region's name.")
+    recons = subjects_folders(roots)
+    runs = [_run(scan, own, recons, seg, model, shared) for own in subjects for scan in layout.scans_of(own)]
     if not runs:
         raise InputError(
             roots[0], "it has no sub-*/pet/*_pet files, so it is not a BIDS data set of PET. Check the path."
@@ -36,23 +43,49 @@ def _without_blood_options(run: Run) -> Run:
     return replace(run, options={name: value for name, value in run.options.items() if name not in of_blood})
 
 
-def _run(scan: Scan, files: list[File], seg: str | None, model: str, shared: Mapping[str, Any]) -> Run:
+def _run(
+    scan: Scan, files: list[File], recons: list[Path], seg: str | None, model: str, shared: Mapping[str, Any]
+) -> Run:
+    """`recons` are the FreeSurfer folders. `seg` may end in a choice of regions, as a file's name may."""
+    named, _, choice = (seg or "").partition(":")
     name = "_".join(f"{key}-{value}" for key, value in scan.identity.items())
     folder = Path(*(f"{key}-{scan.identity[key]}" for key in ("sub", "ses") if key in scan.identity), "pet")
     try:
         if scan.problem:
             raise InputError(name, scan.problem)
         masks = layout.masks_for(scan, files)
-        source, regions = _source(scan, masks, seg, name)
+        recon = _reconstruction(scan, masks, recons, named or None, shared)
+        source, regions = _source(scan, [] if recon else masks, None if recon else named or None, name)
         options = _options(scan, source, regions, files, masks, shared)
+        if recon:
+            options = {"anat": str(recon.anatomy), "regions": str(recon.segmentation)} | options
+        if choice and ("regions" not in options or "regions" in shared):
+            raise InputError(name, "it has no segmentation to choose regions from. Leave the choice out of --seg.")
+        options |= {"regions": f"{options['regions']}:{choice}"} if choice else {}
         sidecar = read_sidecars(source.path, base=[Path(path) for path in options.get("sidecar", [])])[0]
         injection = blood_clock(sidecar, source.path)
     except InputError as error:
         return Run(name, folder, PET, problem=str(error))
     label = f"{model}Ref" if "blood" not in options and model in ("Logan", "Patlak") else model
     space = "".join(f"_{key}-{source.labels[key]}" for key in ("space", "res") if key in source.labels)
-    naming = BidsNaming(name + space, label, (regions or source).labels.get("seg"), shared.get("reference"), injection)
+    segmentation = recon.label if recon else (regions or source).labels.get("seg")
+    naming = BidsNaming(name + space, label, segmentation, shared.get("reference"), injection)
     return Run(name, folder, PET, options, naming)
+
+
+def _reconstruction(
+    scan: Scan, masks: list[File], recons: list[Path], seg: str | None, shared: Mapping[str, Any]
+) -> Reconstruction | None:
+    """FreeSurfer's regions serve a scan that has an image, and neither regions nor curves from anywhere else."""
+    if not recons or "regions" in shared:
+        return None
+    with suppress(InputError):  # --seg names nothing in BIDS, so it may name a file of FreeSurfer's
+        source, regions = _source(scan, masks, seg, "")
+        if regions or not source.is_a("pet", *IMAGE):
+            return None
+    if any(file.is_a("pet", *IMAGE) and file.space in ("scanner", "T1w") for file in scan.data):
+        return reconstruction_of(scan.identity, recons, seg)
+    return None
 
 
 def _options(
@@ -73,7 +106,9 @@ def _options(
         reference = _named(masks, wanted, scan, source)
     else:
         reference = _named([file for file in scan.data if _is_single_region(file)], wanted, scan, source)
-    return options | dict(shared) | ({"reference": str(reference.path)} if reference else {})
+    # A run's own samples scale the blood that is read from its scan.
+    from_scan = {"blood": [*as_list(shared["blood"]), *options.get("blood", [])]} if "blood" in shared else {}
+    return options | dict(shared) | from_scan | ({"reference": str(reference.path)} if reference else {})
 
 
 def _is_single_region(file: File) -> bool:

@@ -10,7 +10,9 @@ import numpy as np
 from tracermap.imaging.errors import InputError
 from tracermap.imaging.sidecar import entities, read_json
 from tracermap.imaging.tables.write import Row, read_rows, write_rows
+from tracermap.pipelines.cohort.comparison import FILES, Comparison, compare
 from tracermap.pipelines.cohort.dose import dose_record, with_dose_columns
+from tracermap.pipelines.cohort.options import BidsOptions
 from tracermap.pipelines.cohort.runs import Run
 from tracermap.pipelines.options.index import resolved
 from tracermap.pipelines.results.checks import OUTLIERS, Outcome, note_check
@@ -30,13 +32,17 @@ class Group:
     warnings: list[str]
     failed: list[str]
     """Runs without a current result."""
+    comparison: Comparison | None = None
 
     def summary(self) -> str:
         runs, outliers = {row["run"] for row in self.table}, sum(row["outlier"] for row in self.table)
-        return f"Wrote group.tsv and group.html: {len(runs)} runs, {outliers} of {len(self.table)} rows outlying"
+        lines = [f"Wrote group.tsv and group.html: {len(runs)} runs, {outliers} of {len(self.table)} rows outlying"]
+        if self.comparison:
+            lines.append(f"Wrote {', '.join(file for name, file in FILES.items() if getattr(self.comparison, name))}")
+        return "\n".join(lines)
 
 
-def gather(runs: list[Run], out: Path, method: str | None, record: Record, *, with_report: bool) -> Group:
+def gather(runs: list[Run], out: Path, method: str | None, options: BidsOptions, record: Record) -> Group:
     table, missing, finished = list[Row](), list[str](), list[tuple[Run, Path]]()
     for run in runs:
         current = {path: own for path in _records(run, out, method) if (own := _rows(run, path, record))}
@@ -49,10 +55,16 @@ def gather(runs: list[Run], out: Path, method: str | None, record: Record, *, wi
     record.warn(*(f"{name} has no current result, and is left out." for name in missing))
     table = _with_outliers(table)
     _note_outliers(table, record)
+    comparison = options.compare and compare(
+        table, options.compare, options.lassen_regions, _input_noise(finished), record
+    )
 
     def write(folder: Path) -> None:
         write_rows(folder / "group.tsv", table)
-        if with_report:
+        for name, file in FILES.items():
+            if rows := getattr(comparison, name, None):
+                write_rows(folder / file, rows)
+        if not options.products.no_report:
             from tracermap.pipelines.cohort.members import member_of
             from tracermap.pipelines.report.group import group_page
             from tracermap.pipelines.report.page import render
@@ -65,7 +77,12 @@ def gather(runs: list[Run], out: Path, method: str | None, record: Record, *, wi
     # These files only restate the participants' results, and one that was edited is kept.
     with Destination(out, True, "group.json") as destination:
         destination.publish(write)
-    return Group(str(out), table, record.warnings + destination.warnings, missing)
+    return Group(str(out), table, record.warnings + destination.warnings, missing, comparison)
+
+
+def _input_noise(finished: list[tuple[Run, Path]]) -> dict[tuple[str, str], float]:
+    contents = [(run.name, read_json(path)) for run, path in finished]
+    return {(name, own["settings"]["method"]["value"]): own["results"].get("input_sd", 0.0) for name, own in contents}
 
 
 def _records(run: Run, out: Path, method: str | None) -> list[Path]:

@@ -32,6 +32,7 @@ from tracermap.pipelines.tia.options import TIA
 from tracermap.version import __version__
 
 _OF_THE_COHORT = {"dataset", "out", "level", "participant_label", "derivatives", "seg", "config", "scheduler"}
+_OF_THE_COHORT |= {"compare", "lassen_regions"}
 _DESCRIPTION, _IGNORED = "dataset_description.json", ".bidsignore"
 _DRAFTS = ("# The model entity and its suffixes are those of BEP023, the draft for PET derivatives.", "*_model-*")
 _THERAPY = ("# BIDS has no names for SPECT or dosimetry.", "/sub-*")
@@ -76,8 +77,8 @@ def run(request: Request[BidsOptions]) -> Cohort | Group:
         if options.products.sending.send:
             raise InputError("--send", "a group's table belongs to no patient's study. Leave it out.")
         method = None if str(options.method).lower() in METHODS else options.method
-        group = gather(runs, out, method, Record.of(request), with_report=not options.products.no_report)
-        _ignore(out, ["/group.tsv", "/group.json", "/group.html"])
+        group = gather(runs, out, method, options, Record.of(request))
+        _ignore(out, ["/group.tsv", "/group.json", "/group.html", *["/group_*.tsv"] * bool(options.compare)])
         return group
     runs = [each.labelled() for each in runs]
     tasks = [partial(_attempt, with_dose(each, out) if each.job is TIA else each, out) for each in runs]

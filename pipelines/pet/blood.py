@@ -158,6 +158,7 @@ def _note_input(record: Record, blood: InputFunction, measured: Blood) -> None:
     for sentence in ("The arterial input was integrated exactly over each frame.", *blood.notes):
         record.step(sentence)
     if (share := blood.relative_sd["dv"]) >= 0.001:
+        record.note(input_sd=round(share, 5))
         record.step(f"The blood's noise adds {share:.1%} to the standard deviations of DV and Ki, in quadrature.")
     if parent := blood.parent_fraction:
         record.set("parent_fraction_model", parent.model, "estimated", parameters=parent.parameters)
