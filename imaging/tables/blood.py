@@ -170,9 +170,7 @@ def _only(table: BloodTable, columns: dict[str, Array], scales: dict[str, Concen
 
 def _chosen(sheet: Sheet, sidecar: Sidecar) -> dict[str, Column]:
     """A column for each role. Its unit has the last word: a parent in kBq/mL is no fraction."""
-    for column in sheet.with_role(None):
-        if concentration(column.stated_units(sidecar)) and "corr" in column.key:
-            raise sheet.not_understood(f"{column.name!r} does not say if it is about decay or metabolites", "plasma")
+    _refuse_unnamed_corrections(sheet, sidecar)
     rivals: dict[str, list[Column]] = {}
     for column in sheet.with_role(*_MEASURED):
         units, role = column.stated_units(sidecar), str(column.role)
@@ -193,6 +191,21 @@ def _chosen(sheet: Sheet, sidecar: Sidecar) -> dict[str, Column]:
         if first in rivals:
             rivals.pop(second, None)
     return {role: columns[0] for role, columns in rivals.items()}
+
+
+def _refuse_unnamed_corrections(sheet: Sheet, sidecar: Sidecar) -> None:
+    """`Corrected` may mean for decay or for metabolites. Either way, the higher of two columns is the one needed."""
+
+    def total(column: Column) -> float:
+        scale = concentration(column.stated_units(sidecar))
+        return float(np.nansum(sheet.numbers(column))) * (scale.factor if scale else 0)
+
+    for column in sheet.with_role(None):
+        if "corr" in column.key and concentration(column.stated_units(sidecar)):
+            role = role_of(re.sub("(un)?corr(ected)?", "", column.key), ACTIVITY_ROLES)
+            if not any(total(other) >= total(column) for other in sheet.with_role(role or "plasma")):
+                problem = f"{column.name!r} does not say if it is about decay or metabolites"
+                raise sheet.not_understood(problem, "plasma")
 
 
 def _share(sheet: Sheet, role: str, column: Column, units: str | None) -> Array:

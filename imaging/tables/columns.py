@@ -20,6 +20,7 @@ from tracermap.imaging.tables.account import Account, listed
 from tracermap.imaging.tables.headings import LABEL_ROLES, TIME_ROLES, Hints, can_follow, key_of, role_of, split_heading
 from tracermap.imaging.units import factor_to, parse_unit
 
+_LARGEST = 1e30
 _DITTOS = {"", '"', "''", "〃", "ditto"}
 
 
@@ -203,7 +204,7 @@ class Sheet:
         if self._has_only_points and "_" not in "".join(column.cells):
             with suppress(ValueError):
                 values = np.array([cell if cell and cell != "n/a" else "nan" for cell in column.cells], float)
-                return None if np.isinf(values).any() else values
+                return None if np.any(np.abs(values) > _LARGEST) else values
         return None
 
     def _number(self, column: Column, row: int, in_percent: bool) -> float:
@@ -212,7 +213,7 @@ class Sheet:
             return math.nan
         text = numbers.plain(cell)
         value = numbers.to_float(text, numbers.decimal_mark(text) or self._unclear_mark(cell, row))
-        if not math.isfinite(value) and not numbers.is_below_limit(cell):
+        if not abs(value) <= _LARGEST and not numbers.is_below_limit(cell):
             raise self.error(
                 row, f"{cell[:40]!r} in column {column.name!r} is not a number. Correct it, or leave it empty."
             )

@@ -27,12 +27,12 @@ def frame_times(sheet: Sheet, sidecar: Sidecar) -> dict[str, Array]:
     shared = next(filter(None, (c.stated_units(sidecar) for c in found.values())), sidecar.get("TimeUnits"))
     used, spare = list(found.items())[:2], list(found.items())[2:]
     times = {role: _seconds(sheet, role, column, column.stated_units(sidecar) or shared) for role, column in used}
+    if (untimed := np.isnan(list(times.values())).any(axis=0)).any():
+        raise sheet.error(int(np.argmax(untimed)), "the frame has no times. Correct it, or delete the row.")
     _check_clock_and_unit(sheet, used[0][1], list(times.values()), has_unit=shared is not None)
     for role, column in spare:
         if units := column.stated_units(sidecar):
             _require_agreement(sheet, times, role, _seconds(sheet, role, column, units))
-    if (untimed := np.isnan(list(times.values())).any(axis=0)).any():
-        raise sheet.error(int(np.argmax(untimed)), "the frame has no times. Correct it, or delete the row.")
     return times
 
 
@@ -90,6 +90,8 @@ def _with_place_in_frame(times: dict[str, Array]) -> dict[str, Array]:
         known = {"start": "end", "end": "start"}[role]
         is_edge = np.allclose(*((time[:-1], other[1:]) if role == "start" else (time[1:], other[:-1])))
         return {role: other, known if is_edge else "mid": time}
+    if len(time) < 2 or not np.all(other > 0):
+        return {}
     misfit = {}
     for place, share in (("start", 0), ("mid", 0.5), ("end", 1)):
         start = time - share * other

@@ -164,6 +164,8 @@ def test_manual_samples_below_an_autosamplers(saved, labels):
 def test_a_correction_that_is_not_named_is_not_guessed(saved, title):
     with pytest.raises(InputError, match="decay or metabolites"):
         read_blood(saved(f"time,{title} [Bq/mL],blood [Bq/mL] / 0,0,0 / 30,9,8"))
+    (blood,) = read_blood(saved(f"time,{title} [Bq/mL],plasma [Bq/mL] / 0,0,0 / 30,8,9"))
+    assert blood.columns["plasma"].tolist() == [0, 9] and blood.suspects == (f"{title} [Bq/mL]",)
 
 
 @pytest.mark.parametrize(
