@@ -130,7 +130,8 @@ def _fitted(model: Model[Any], typical: Curves[Any], name: str, known: Fit | Non
     except ModelError:
         return None
     if isinstance(timing := typical.timing, Schedule):
-        times = np.union1d(1.3 * timing.hours.max() * np.linspace(0, 1, 48) ** 2, timing.hours)
+        end = timing.hours.max() * max(4 / timing.distinct, 1.3)
+        times = np.union1d(end * np.linspace(0, 1, 48) ** 2, timing.hours)
         curves = model.predict(
             fit, Curves(np.full((len(times), len(fit.status)), np.nan), replace(timing, hours=times))
         )
@@ -138,4 +139,5 @@ def _fitted(model: Model[Any], typical: Curves[Any], name: str, known: Fit | Non
         times, curves = timing.mid, model.predict(fit, typical)
     levels = fit.values.get(name, np.full(len(fit.status), np.nan))
     usable = np.isfinite(levels) & (levels != 0) & np.isfinite(curves).any(axis=0)
-    return ModelCurves(times, curves.T[usable], levels[usable]) if usable.any() else None
+    tails = np.nan_to_num(fit.values["extrapolated"][usable]) if "extrapolated" in fit.values else None
+    return ModelCurves(times, curves.T[usable], levels[usable], tails) if usable.any() else None

@@ -63,11 +63,16 @@ _KNOWN = {
     # A cohort's tables have the names of BIDS.
     **{name: (name, "mL/cm^3") for name in ("VT", "VTfP")},
     "Ki": ("Ki", "1/min"),
+    "MRglu": ("MRglu", "umol/100g/min"),
+    "occupancy": ("Occupancy", SHARE),
+    "vnd": ("VND", "mL/cm^3"),
+    "icc_low": ("ICC, 95% from", ""),
+    "icc_high": ("ICC, 95% to", ""),
 }
 _UNITS = {"h": "h", "s": "s", "min": "min", "ml": "mL", "mm": "mm", "g": "g", "gy": "Gy", "mbq": "MBq", "gbq": "GBq"}
 _UNITS |= {"percent": "%"}
 """By the last word of a column's name."""
-_WORDS = {"half life": "half-life", "icc": "ICC", "vnd": "VND", "vt": "VT", "sd": "SD"}
+_WORDS = {"half life": "half-life", "icc": "ICC", "vt": "VT"}
 _DATES = ("date", "release_at")
 _PAGE_CHARACTERS = 116
 """What fits across A4 at the printed size, with each cell's padding counted as two."""

@@ -134,7 +134,7 @@ def _runs_table(members: Sequence[Member], rows: list[Row]) -> Table:
         {
             "report": each.name,
             "method": each.method,
-            "checks": each.banner.verdict,
+            "its_own_checks": each.banner.verdict,
             "not_checked": ", ".join(dict.fromkeys(finding.check for finding in each.banner.skipped)),
             "outlying_regions": str(outliers[each.run, each.method] or ""),
         }
@@ -160,7 +160,7 @@ def _charts(rows: list[Row], measures: Sequence[str], columns: Mapping[str, Colu
 def _dot_charts(region: str, method: str, rows: list[Row], column: Column) -> list[Chart]:
     values, deviations = column.values(rows), column_of(rows, column.deviation or "")
     axis, charts = Axis.over(column.heading, [values, values + np.fmin(deviations, np.abs(values))]), []
-    note = f"{method}; median of {counted(int(np.isfinite(values).sum()), 'run')} {spread(values)}"
+    note = f"{method}; median (5 to 95%) of {counted(int(np.isfinite(values).sum()), 'run')}: {spread(values)}"
     for first in range(0, len(rows), _ROWS_IN_A_CHART):
         part = slice(first, first + _ROWS_IN_A_CHART)
         x, y, is_out = values[part], np.arange(len(values[part])), column_of(rows[part], "outlier") > 0

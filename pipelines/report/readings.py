@@ -39,14 +39,19 @@ def reading_rows(result: TiaResult) -> list[Row]:
     for plot in result.plots:
         readings, name = result.readings[plot.row], result.table[plot.row]["region"]
         scale, hours = _own_scale(readings, result), np.array(readings.hours)
+        own = readings.as_read or scale.values.tolist()
         fitted = np.interp(hours, plot.hours, plot.predicted) * scale.factor(hours)
+        fitted = np.where(scale.values == own, fitted, np.nan)
         for n, time in enumerate(readings.hours):
             row = {
                 "region" if result.image else "curve": name,
                 "date": readings.dates[n] if readings.dates else "",
                 "time_h": time,
             }
-            row |= {"reading": f"{number(scale.values[n], 4)} {unit_text(scale.units)}", "fitted": fitted[n]}
+            row |= {
+                "reading": f"{number(own[n], 4)} {unit_text(readings.read_units or scale.units)}",
+                "fitted": fitted[n],
+            }
             rows.append(row)
     return rows
 
@@ -114,7 +119,7 @@ def _chart(result: TiaResult, plot: CurvePlot, columns: Mapping[str, Column], co
         facts.insert(0, f"release at {columns['release_h'].with_units(row)}{date}")
         lowest = min(lowest, level)
     facts += [row["status_text"]] * bool(row["status"])
-    what = "Reading" if readings.as_read else "Activity"
+    what = "Reading" if scale.values.tolist() == readings.as_read else "Activity"
     return Chart(
         row["region"],
         "Time from injection (h)",

@@ -125,7 +125,13 @@ def _of_tia(result: TiaResult, rows: list[Row], columns: Mapping[str, Column]) -
     own = {next((name for name in INTEGRALS if is_number(row.get(name))), main) for row in rows}
     names = ["release_h", "release_at", "tiac_pvc_h", *(name for name in INTEGRALS if name in own)]
     summary = replace(heading("Time-integrated activity", subtitle, result.record), notes=notes)
-    return replace(summary, figures=figures), [*names, "effective_half_life_h", "extrapolated", "model"]
+    return replace(summary, figures=figures), [
+        *names,
+        "effective_half_life_h",
+        "extrapolated",
+        "previous_weight",
+        "model",
+    ]
 
 
 def _of_dose(result: DoseResult, rows: list[Row], columns: Mapping[str, Column]) -> tuple[Summary, list[str]]:

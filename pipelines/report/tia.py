@@ -16,10 +16,13 @@ _METHODS = {"ml": "ML1+ML2", "aicc": "Best by AICc"}
 def page(result: TiaResult) -> Page:
     summary, scene = summarize(result), scene_of(result)
     notes = ["The shaded part is extrapolated beyond the last reading.", *sections.note_on_drawn(len(result.table))]
+    shown = []
+    if surrogate := result.record.results.get("surrogate"):
+        shown = [f"A reading is {surrogate}'s, as it was measured. An activity or an integral is {result.nuclide}'s."]
     own = [
         sections.main_table("Regions" if result.image else "Results", summary, scene),
         sections.viewer_section(scene),
-        Section("Curves", notes, charts=charts_of(result)),
+        Section("Curves", notes + shown, charts=charts_of(result)),
         _registration(result.image, scene) if result.image and scene else Section("Registration"),
         _activities(result)
         if result.image

@@ -93,7 +93,11 @@ def _curves(curves: VoxelCurves) -> dict[str, Any]:
         for each in curves.blocks
     ]
     models = [
-        {"times": each.times.tolist(), "curves": _floats(each.curves / each.levels[:, None], 15)}
+        {
+            "times": each.times.tolist(),
+            "curves": _floats(each.curves / each.levels[:, None], 15),
+            "tails": None if each.tails is None else each.tails.tolist(),
+        }
         for each in curves.models
     ]
     return {"blocks": blocks, "models": models, "timeLabel": curves.time_label, "valueLabel": curves.value_label}

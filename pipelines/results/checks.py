@@ -37,7 +37,10 @@ ANATOMY = Check("Anatomy", "Does the MR or CT show the same anatomy as the PET, 
 PARTIAL_VOLUME = Check("Partial volume", "Is each region one even tissue, as its correction assumes?")
 ACTIVITY = Check("Activity in the scans", "Does each scan hold no more than the injection and its decay allow?")
 REGISTRATION = Check("Registration", "Does each later scan match the first, once it is aligned?")
-EXTRAPOLATION = Check("Extrapolation", "Do the readings cover at least half of each curve's integral?")
+EXTRAPOLATION = Check(
+    "Extrapolation", "Is at least half of each curve's integral measured, now or in an earlier cycle?"
+)
+CURVE_SHAPE = Check("Shape of the curves", "Are there enough readings to test the fitted curve?")
 VOXEL_SUMS = Check("Map against regions", "Does the map's sum in each region agree with the fit of the region's curve?")
 CT = Check("CT", "Does the CT cover the activity, and line up with it?")
 NOISE = Check("Monte Carlo noise", "Is the noise of the hottest voxels as low as was asked for?")

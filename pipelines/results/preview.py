@@ -89,6 +89,8 @@ class ModelCurves:
     """(curves, times), with NaN at the times that the model does not describe."""
     levels: Array
     """Each curve's value of the main map, which grows in proportion to the curve."""
+    tails: Array | None
+    """For therapy, the share of each curve's integral that lies beyond the last scan."""
 
 
 @dataclass(frozen=True)

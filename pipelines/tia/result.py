@@ -108,7 +108,7 @@ def _note_shapes(curves: list[TimeActivityCurve], record: Record, *, is_extrapol
     checks.note_check(record, checks.EXTRAPOLATION, Outcome.WARNED if is_extrapolated else Outcome.PASSED)
     if few := sum(0 < len(set(curve.schedule.hours)) <= 2 for curve in curves):
         reason = f"{few} of {len(curves)} curves have one or two readings, which any curve can follow."
-        checks.note_check(record, checks.STATUSES, Outcome.NOT_RUN, reason)
+        checks.note_check(record, checks.CURVE_SHAPE, Outcome.NOT_RUN, reason)
 
 
 def _zero(curve: TimeActivityCurve, options: TiaOptions) -> datetime | None:

@@ -48,4 +48,4 @@ def test_dose_is_no_better_checked_than_its_tia(torso, tmp_path):
 
 def test_a_fit_of_two_readings_cannot_be_checked():
     result = tracermap.tia(studies.fraction_table(np.array([1.0, 48]), [0.95, 0.1]), nuclide="I-131", method="mono")
-    assert outcomes(result)["Fits"] == "could not run" and level(result) == "incomplete"
+    assert outcomes(result)["Shape of the curves"] == "could not run" and level(result) == "incomplete"

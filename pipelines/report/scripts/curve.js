@@ -1,9 +1,10 @@
 // A voxel's measured and fitted curve. engine/voxel_curves.py says where they come from.
 
 import { roundText, shape, ticksBetween } from "./drawing.js";
-import { indexOf } from "./study.js";
+import { flatIndex, indexOf, valueAt, voxelOf } from "./study.js";
 
 const [LEFT, RIGHT, TOP, BOTTOM] = [52, 470, 22, 172];
+const TAIL_WEIGHT = 5; // a hundredth in the extrapolated share counts as 5% in the points
 
 function interpolated(times, curve, time) {
   const after = times.findIndex((each) => each >= time);
@@ -14,19 +15,26 @@ function interpolated(times, curve, time) {
 }
 
 // Each of the model's curves has a level of 1, so any blend of two, times the voxel's level, has the voxel's level.
-function blended(model, { times, weights }, measured, level) {
+function blended(model, { times, weights }, measured, level, tail) {
+  // Many blends pass through one or two points, so those get one whole curve, chosen by the voxel's extrapolated share.
+  const isSparse = measured.filter(Number.isFinite).length <= 2;
+  if (isSparse && model.tails && !Number.isFinite(tail)) return [];
   const length = model.times.length;
   const curves = Array.from({ length: model.curves.length / length }, (_, n) =>
     model.curves.subarray(n * length, (n + 1) * length),
   );
-  const misses = curves.map((curve) =>
-    times.map((time, n) => (level * interpolated(model.times, curve, time) - measured[n]) * Math.sqrt(weights[n]) || 0),
-  );
+  const size = Math.hypot(...measured.map((value, n) => value * Math.sqrt(weights[n]) || 0));
+  const misses = curves.map((curve, which) => [
+    ...times.map(
+      (time, n) => (level * interpolated(model.times, curve, time) - measured[n]) * Math.sqrt(weights[n]) || 0,
+    ),
+    isSparse && model.tails ? TAIL_WEIGHT * size * (model.tails[which] - tail) : 0,
+  ]);
   const product = (one, other) => one.reduce((sum, value, n) => sum + value * other[n], 0);
   const squares = misses.map((miss) => product(miss, miss));
   let best = { left: Infinity };
   for (let a = 0; a < curves.length; a++) {
-    for (let b = 0; b <= a; b++) {
+    for (let b = isSparse ? a : 0; b <= a; b++) {
       const shared = product(misses[a], misses[b]);
       const apart = squares[a] + squares[b] - 2 * shared;
       const share = Math.min(Math.max((squares[a] - shared) / apart || 0, 0), 1);
@@ -45,13 +53,20 @@ function blended(model, { times, weights }, measured, level) {
 }
 
 // Both as [time, value] pairs. A voxel without a value in the main map has no fitted curve.
-export function curvesAt(curves, voxel, hasValue) {
+export function curvesAt(study, cell) {
+  const { curves, lattice, maps } = study;
+  const [voxel, index] = [voxelOf(lattice, cell), flatIndex(lattice, cell)];
+  const hasValue = Number.isFinite(valueAt(study, maps[0], index));
+  const tails = maps.find(({ name }) => name === "extrapolated");
   const block = curves.blocks.find((each) => voxel[0] >= each.lattice.start[0] && voxel[0] <= each.lastSlice);
   const place = block?.inside[indexOf(block.lattice, voxel)] ?? -1;
   if (place < 0) return { measured: [], fitted: [] };
   const values = block.times.map((_, n) => block.measured[n * block.levels.length + place]);
   const [model, level] = [curves.models[block.model], block.levels[place]];
-  const fitted = model && hasValue && Number.isFinite(level) ? blended(model, block, values, level) : [];
+  const fitted =
+    model && hasValue && Number.isFinite(level)
+      ? blended(model, block, values, level, tails && valueAt(study, tails, index))
+      : [];
   const known = (points) => points.filter(([, value]) => Number.isFinite(value));
   return { measured: known(block.times.map((time, n) => [time, values[n]])), fitted: known(fitted) };
 }

@@ -5,7 +5,7 @@ import { curvesAt, drawCurves } from "./curve.js";
 import { html } from "./drawing.js";
 import { Plane } from "./plane.js";
 import { readout } from "./readout.js";
-import { cellOf, flatIndex, readStudy, valueAt, voxelOf } from "./study.js";
+import { cellOf, readStudy, voxelOf } from "./study.js";
 
 const TALLEST_PIXELS = 440;
 const OVER_ANATOMY = 0.65;
@@ -172,12 +172,7 @@ class Viewer {
     const parts = { bar: this.part("bar"), key: this.part("legend"), caption: this.part("scale-title") };
     drawScale(parts, state.map, state.colourOf);
     this.part("readout").replaceChildren(...readout(study, state));
-    if (study.curves) {
-      const index = flatIndex(study.lattice, state.cell);
-      const hasValue = Number.isFinite(valueAt(study, study.maps[0], index));
-      const found = curvesAt(study.curves, voxelOf(study.lattice, state.cell), hasValue);
-      drawCurves(this.part("voxel-curve"), study.curves, found);
-    }
+    if (study.curves) drawCurves(this.part("voxel-curve"), study.curves, curvesAt(study, state.cell));
     this.showControls();
   }
 
