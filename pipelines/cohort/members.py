@@ -15,11 +15,13 @@ def member_of(run: Run, record: Path, out: Path) -> Member:
     content = read_json(record)
     outputs, settings = content["outputs"], content["settings"]
     reports = [record.with_name(name) for name in outputs if name.endswith("report.html")]
+    banner = Banner(content["warnings"], findings(content["results"]))
     return Member(
         run.name,
         content["command"],
         str(settings.get("method", {}).get("value", "")),
         next((path.relative_to(out).as_posix() for path in reports if path.is_file()), None),
-        Banner(content["warnings"], findings(content["results"])),
-        used_settings(settings, has_maps=any(name.endswith(".nii.gz") for name in outputs)),
+        banner,
+        used_settings(settings, banner.findings),
+        has_maps=any(name.endswith(".nii.gz") for name in outputs),
     )

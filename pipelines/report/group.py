@@ -37,6 +37,7 @@ class Member:
     banner: Banner
     settings: Settings
     """Those that played a part."""
+    has_maps: bool
 
     @property
     def name(self) -> str:
@@ -51,7 +52,7 @@ def group_page(
     columns = columns_for(rows)
     outliers = sorted((row for row in rows if row["outlier"]), key=lambda row: -abs(row["robust_z"]))
     outlying = _outlier_rows(outliers, measures, columns)
-    warnings = [*record.warnings, *_outlier_warnings(outlying), *_members_warnings(members)]
+    warnings = [*record.warnings, *_outlier_warnings(outlying), *_missing_doses(members), *_members_warnings(members)]
     banner = Banner(warnings, [*findings(record.results), *_members_findings(members)])
     is_judged = any(is_number(row["robust_z"]) for row in rows)
     figures = [
@@ -103,6 +104,13 @@ def _outlier_warnings(outliers: list[Row]) -> list[str]:
     for row in outliers:
         regions[row["run"]].append(row["region"])
     return [f"{run} is an outlier in {listed(list(dict.fromkeys(own)))}." for run, own in regions.items()]
+
+
+def _missing_doses(members: Sequence[Member]) -> list[str]:
+    """Therapy scans always go on to their dose, and a table does where it is given what that needs."""
+    dosed = {each.run for each in members if each.job == "dose"}
+    due = [each.run for each in members if each.job == "tia" and (each.has_maps or dosed)]
+    return [f"{run} has no current dose." for run in due if run not in dosed]
 
 
 def _members_warnings(members: Sequence[Member]) -> list[str]:

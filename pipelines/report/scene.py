@@ -152,12 +152,13 @@ class Scene:
 
     @cached_property
     def start(self) -> list[int]:
-        """The cell that the planes open on: a body's hottest place, or the middle of what has a value."""
+        """The cell that the planes open on: a body's hottest sound fit, or the middle of what has a value."""
         values = self.main.values
         if self.is_whole_body and np.any(values > 0):
             from scipy.ndimage import uniform_filter
 
-            hot = uniform_filter(np.clip(np.nan_to_num(values), 0, 2 * self.main.window[1]), 3)
+            is_sound = self.layers["status"].values == Status.FITTED if "status" in self.layers else True
+            hot = uniform_filter(np.clip(np.nan_to_num(values), 0, 2 * self.main.window[1]) * (0.01 + is_sound), 3)
             return [int(cell) for cell in np.unravel_index(np.argmax(hot), hot.shape)]
         known = np.isfinite(values)
         return _innermost(known) if known.any() else [n // 2 for n in values.shape]

@@ -26,7 +26,7 @@ def page_of(result: Result, summary: Summary, own: Sequence[Section], drawn: Col
         if name not in drawn
     ]
     sections = [*own, *further, _columns_read(result), checks_section(summary.banner, [_status_table(result)])]
-    used = used_settings(record.settings, has_maps=bool(result.layers))
+    used = used_settings(record.settings, summary.banner.findings)
     return Page(summary, sections, record.methods, record.citations, settings_table(used))
 
 

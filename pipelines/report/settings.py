@@ -1,28 +1,30 @@
 """The settings that played a part in a run, as a table."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from tracermap.pipelines.options.index import is_key
 from tracermap.pipelines.report.columns import Table, readable
+from tracermap.pipelines.results.checks import CYCLES, REGISTRATION, Finding
 from tracermap.pipelines.results.text import short
 
 Settings = Mapping[str, Mapping[str, Any]]
 
 _OF_NO_NUMBER = {"out", "config", "overwrite", "quiet", "workers", "memory", "scheduler", "no_report", "label"}
-_OF_MAPS = {"motion", "register", "resolution"}
-_OF_TABLES = {"kind", "date_order"}
-"""The last two sets have defaults that only one kind of input uses."""
 _MOST_LISTED = 60
 
 
-def used_settings(settings: Settings, *, has_maps: bool) -> Settings:
-    """Without what only steers the computer, and the defaults that say nothing or did not apply."""
-    idle = _OF_TABLES if has_maps else _OF_MAPS
+def used_settings(settings: Settings, checks: Iterable[Finding]) -> Settings:
+    """Without what only steers the computer, and the defaults that say nothing or did not apply.
+
+    An `auto` that played a part has been replaced by what it found.
+    """
+    is_registered = any(each.check in (REGISTRATION.name, CYCLES.name) for each in checks)
 
     def is_used(name: str, each: Mapping[str, Any]) -> bool:
-        is_empty = each["value"] is False or each["value"] in (None, [], "")
-        return name not in _OF_NO_NUMBER and not (each["origin"] == "default" and (is_empty or name in idle))
+        is_idle = each["value"] is False or each["value"] in (None, [], "", "auto", "off")
+        is_idle |= name == "register" and not is_registered
+        return name not in _OF_NO_NUMBER and not (each["origin"] == "default" and is_idle)
 
     return {name: each for name, each in settings.items() if is_used(name, each)}
 

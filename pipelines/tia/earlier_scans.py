@@ -13,6 +13,7 @@ from tracermap.imaging.registration.emission import Alignment, Failure, align_cy
 from tracermap.imaging.registration.warp import Warp
 from tracermap.imaging.voxels import Voxels
 from tracermap.pipelines.engine.scheduler import Engine
+from tracermap.pipelines.results.checks import CYCLES, Outcome, note_check
 from tracermap.pipelines.results.record import Record
 from tracermap.pipelines.results.tia import CoarseScans
 from tracermap.pipelines.tia.alignment import binned_stack
@@ -63,6 +64,8 @@ class EarlierScans:
             moving = engine.stage(earlier.voxels)
             alignment = align_cycles(tiac, grid, moving, earlier.grid, failure, follow=register == "deformable")
             record.note(previous_cycle={"moved_mm": alignment.moved_mm, "correlation": alignment.correlation})
+        is_off = register == "off"
+        note_check(record, CYCLES, Outcome.OFF if is_off else Outcome.PASSED, "--register is off." * is_off)
         return cls(cycle, alignment.warp, np.array([scan.hours for scan in image.scans]), image.kinetics)
 
     def on(self, grid: Grid) -> Array:

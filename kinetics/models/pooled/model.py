@@ -58,7 +58,7 @@ class Pooled(PetModel):
         self.parameter_count = (3 if trapped else 4) + len(study.estimated)
         origin = "estimated" if stated is None else "read"
         self.settings = {
-            "binding": Setting(IRREVERSIBLE if trapped else REVERSIBLE, "", "binding", origin),
+            "binding": Setting(IRREVERSIBLE if trapped else REVERSIBLE, "", "The binding", origin),
             "model_error": Setting(round(model_error, 4)),
         }
         if model_error > settings.large_model_error:
