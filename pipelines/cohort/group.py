@@ -68,9 +68,11 @@ def gather(runs: list[Run], out: Path, method: str | None, options: BidsOptions,
             from tracermap.pipelines.cohort.members import member_of
             from tracermap.pipelines.report.group import group_page
             from tracermap.pipelines.report.page import render
+            from tracermap.pipelines.report.sessions import session_sections
 
             members = [member_of(run, path, out) for run, path in finished]
-            page = group_page(table, MEASURES, members, record.shareable())
+            compared = session_sections(**vars(comparison)) if comparison else []
+            page = group_page(table, MEASURES, members, record.shareable(), compared)
             (folder / "group.html").write_text(render(page), "utf-8")
         record.write(folder / "group.json")
 

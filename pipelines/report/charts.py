@@ -13,7 +13,7 @@ from tracermap.pipelines.report.numbers import tick_text
 WIDTH = 340
 GREY, RED = 8, 1
 _LEFT, _RIGHT, _TOP, _BELOW, _ROW = 54, 12, 8, 32, 12
-_LETTER, _LONGEST_NAME = 5.6, 34
+_LETTER, _LONGEST_NAME = 6.7, 26
 _MOST_POINTS, _MOST_DECADES = 400, 5
 Style = Literal["line", "thin", "dashed", "points", "area", "bars"]
 Ticks = list[tuple[float, str]]

@@ -125,12 +125,14 @@ class Table:
 
     @property
     def parts(self) -> list[list[int]]:
-        """The columns in runs that each fit across a page, and each start with the first."""
+        """The columns in runs that each fit across a page, and each start with those that name the row."""
         widths = [self._width(column) for column in range(len(self.headings))]
-        parts = [[0]]
-        for column in range(1, len(widths)):
-            if len(parts[-1]) > 1 and sum(widths[each] for each in [*parts[-1], column]) > _PAGE_CHARACTERS:
-                parts.append([0])
+        is_name = np.logical_and.accumulate(np.logical_not(self.numeric) & (np.cumsum(widths) < _PAGE_CHARACTERS / 2))
+        names = list(range(max(np.count_nonzero(is_name), 1)))
+        parts = [names.copy()]
+        for column in range(len(names), len(widths)):
+            if parts[-1] != names and sum(widths[each] for each in [*parts[-1], column]) > _PAGE_CHARACTERS:
+                parts.append(names.copy())
             parts[-1].append(column)
         return parts
 

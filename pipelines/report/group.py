@@ -64,13 +64,14 @@ def group_page(
     methods = ", ".join(dict.fromkeys(each.method for each in members))
     summary = Summary("Cohort", methods, record.label or "", time_text(record.started), banner, figures)
     charts, named = _charts(rows, measures, columns), ["run", "method", "region"]
-    note = "Each run's value with its standard deviation. The dashed line is the median."
+    note = "Each run's value with its standard deviation. The dashed line is the median, and brackets hold 5 to 95%."
     cut = [f"Of {len(charts)} charts, {MOST_CHARTS} are drawn."] * (len(charts) > MOST_CHARTS)
-    main = [columns[name] for name in (*named, *measures, *_DOSES, "status_text") if name in columns]
+    corrected = [name for name in columns if name.replace("_pvc", "") in measures and name not in measures]
+    main = [columns[name] for name in (*named, *corrected, *measures, *_DOSES, "status_text") if name in columns]
     sections = [
         Section("Runs", tables=[_runs_table(members, rows)]),
-        Section("Outliers", tables=[readable(outlying)]),
         *more,
+        Section("Outliers", tables=[readable(outlying)]),
         Section("Regions", [note, *cut], charts=charts[:MOST_CHARTS]),
         Section("All values", ["group.tsv has the other columns."], tables=[_flagged(readable(rows, main), rows)]),
         checks_section(banner),
@@ -168,7 +169,7 @@ def _charts(rows: list[Row], measures: Sequence[str], columns: Mapping[str, Colu
 def _dot_charts(region: str, method: str, rows: list[Row], column: Column) -> list[Chart]:
     values, deviations = column.values(rows), column_of(rows, column.deviation or "")
     axis, charts = Axis.over(column.heading, [values, values + np.fmin(deviations, np.abs(values))]), []
-    note = f"{method}; median (5 to 95%) of {counted(int(np.isfinite(values).sum()), 'run')}: {spread(values)}"
+    note = f"{method}, {counted(int(np.isfinite(values).sum()), 'run')}; median {spread(values)}"
     for first in range(0, len(rows), _ROWS_IN_A_CHART):
         part = slice(first, first + _ROWS_IN_A_CHART)
         x, y, is_out = values[part], np.arange(len(values[part])), column_of(rows[part], "outlier") > 0

@@ -10,12 +10,12 @@ import numpy as np
 import pytest
 
 import tracermap
-from tests import studies
+from tests import bodies, studies
 from tests.pages import MARKUP, Reader, numbers, squeezed
 from tracermap.pipelines.demo import phantoms
 from tracermap.pipelines.report import scene
 
-KINDS = ["pet", "tia", "dose", "ward", "table", "group"]
+KINDS = ["pet", "tia", "dose", "ward", "table", "group", "body", "anatomy"]
 LABEL = f"L7 {MARKUP}"
 HOURS, INJECTED = np.array([1.0, 6, 22, 30, 46]), datetime(2024, 3, 4, 10)
 
@@ -72,7 +72,17 @@ def report(head, torso, tmp_path_factory):
         given = {"injected_at": f"{INJECTED:%Y-%m-%d %H:%M}", "release_limit": "20uSv/h", "label": LABEL}
         tracermap.tia(sheet, out, nuclide="I-131", method="mono", **given)
 
+    def body(out):
+        tracermap.pet(bodies.trunk()[0], out, blood="auto", plasma_ratio=1.1, method="patlak", label=LABEL)
+
+    def anatomy(out):
+        person = bodies.head()
+        drawn = {"anat": person.mr, "regions": person.labels, "resolution": "7mm", "motion": "off"}
+        tracermap.pet(person.pet, out, blood=bodies.blood_table(), method="ma1", **drawn, label=LABEL)
+
     makers = {
+        "body": body,
+        "anatomy": anatomy,
         "pet": pet,
         "table": table,
         "ward": ward,
@@ -104,7 +114,10 @@ def test_a_page_keeps_text_as_text_and_prints_whole(kind, report, browser, tmp_p
         assert not reader.page.evaluate("[...document.images].some(image => !image.naturalWidth)")
         ticks = "plots => plots.map(plot => ['.x', '.y'].map(axis => plot.querySelectorAll(axis).length))"
         assert np.min(reader.page.locator(".charts svg").evaluate_all(ticks)) >= 2
-        texts = reader.cells() + reader.page.locator(".legend span, .charts figcaption").all_text_contents()
+        texts = (
+            reader.cells()
+            + reader.page.locator(":not(.without-viewer) > figure .legend span, .charts figcaption").all_text_contents()
+        )
         bars = reader.page.locator(".gallery .bar text").all_text_contents()
         time = re.search(r"run (.* UTC)", reader.text("header"))[1]
         pages = reader.printed(tmp_path / "page.pdf")
@@ -205,6 +218,19 @@ def test_a_therapy_voxels_fitted_curve_holds_its_tia(report, browser):
     (before, higher), (end, lower) = fitted[-2:]
     integral = np.trapezoid(fitted[:, 1], fitted[:, 0]) + lower * (end - before) / np.log(higher / lower)
     assert integral / 1000 == pytest.approx(volume(report("tia"), "tia")[voxel], rel=0.03)
+
+
+@pytest.mark.parametrize(
+    ("kind", "texts"),
+    [
+        ("body", ["The voxels used", "Whole blood in the image", "maximum"]),
+        ("anatomy", ["contours of the PET", "DV, corrected (mL/cm³)", "Motion: off"]),
+    ],
+)
+def test_what_a_pet_run_used_has_its_place(kind, texts, report, browser):
+    with Reader(browser, report(kind)) as reader:
+        assert all(text in reader.text() for text in texts)
+        assert reader.text("[name=backdrop] :checked") == ("Anatomy" if kind == "anatomy" else "Summed image")
 
 
 def test_without_scripts_the_maps_still_show(report, browser):

@@ -43,6 +43,8 @@ def blocking(tmp_path_factory):
 
 def test_each_persons_occupancy_and_vnd(blocking, cli):
     assert "only one of the two sessions: sub-d" in cli(*blocking, "--compare", "baseline,ses-blocked")
+    page = (blocking[2] / "group.html").read_text("utf-8")
+    assert all(words in page for words in ("Occupancy 60.0", "VND 2.00", "Fall in blocked", "Variability (%)"))
     rows = studies.read_rows(blocking[2] / "group_occupancy.tsv")
     assert studies.column(rows, "occupancy") == pytest.approx(list(OCCUPANCIES.values()), abs=0.005)
     assert studies.column(rows, "vnd") == pytest.approx([VND] * 3, rel=0.01)
