@@ -7,7 +7,6 @@ knowledge of which regions are hot.
 from typing import NamedTuple
 
 import numpy as np
-from scipy import fft
 
 from tracermap.imaging.grid import Array
 
@@ -36,6 +35,8 @@ def better_place(cells: Array, regions: list[Array], spacing: Array) -> str | No
     masks = np.array([region for region in regions if region.any()], np.float32)
     if not len(masks) or masks.sum() >= picture.size or not picture.var() > 0:
         return None
+    from scipy import fft  # slow to import, and convert loads this module
+
     padded = [fft.next_fast_len(int(1.6 * n), real=True) for n in picture.shape]
     spectra, counts = np.conj(fft.rfftn(masks, padded, axes=(1, 2, 3))), masks.sum(axis=(1, 2, 3))
     steps = [np.fft.fftfreq(n, 1 / n) * size for n, size in zip(padded, spacing, strict=True)]
