@@ -149,7 +149,7 @@ class Job(Generic[Options]):
 
     def _asked_for(self, name: str, value: Any) -> str:
         """Such as `--regions MASK:liver`, once for each value."""
-        placeholder = self.options[name].placeholder if name in self.options else "VALUE"
+        placeholder = self.options[name].placeholder.partition("|")[0] if name in self.options else "VALUE"
         words = (re.sub(rf"^{PREFIX}\w+|^{re.escape(IN_MEMORY)}$", placeholder, str(item)) for item in as_list(value))
         return " ".join(f"{flag(name)} {word}" for word in words)
 
