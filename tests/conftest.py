@@ -8,12 +8,31 @@ import pytest
 from tests import studies
 from tracermap.pipelines.demo import phantoms
 from tracermap.pipelines.interface import cli as command_line
+from tracermap.pipelines.results.publish import Destination
 
 
 @pytest.fixture(scope="session", autouse=True)
 def _own_cache_and_index(tmp_path_factory):
     os.environ["TRACERMAP_INDEX"] = str(tmp_path_factory.mktemp("index"))
     os.environ["TRACERMAP_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _no_output_holds_a_path(tmp_path_factory):
+    """Every test that writes a result is thereby a test of privacy, whatever its options."""
+    publish, root = Destination.publish, tmp_path_factory.getbasetemp().as_posix().encode()
+
+    def checked(destination, write, *more):
+        def write_and_check(folder):
+            write(folder)
+            texts = [file for file in folder.rglob("*") if file.suffix in (".json", ".toml", ".tsv", ".html", ".txt")]
+            assert not [file.name for file in texts if root in file.read_bytes()], "an output holds a path"
+
+        publish(destination, write_and_check, *more)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Destination, "publish", checked)
+        yield
 
 
 @pytest.fixture(scope="session")
