@@ -12,7 +12,7 @@ from tracermap.kinetics.core.curves import Array
 
 PARAMETERS = 5
 """The logarithms of the rate, the early rate, the slow share, the middle rate, and the middle's share of the rest."""
-TAIL_SHARE = 0.02
+TAIL_SHARE = 0.03
 """How often a curve is taken to be unlike anything that its prior expects."""
 _DISTINCT = 1.5
 """Phases whose rates are closer than this factor are one phase."""
@@ -31,11 +31,15 @@ _TAILS = tuple(
         (CurveClass.UPTAKE, 0.3, 2, [(0.05, 120)]),
     )
 )
+_OTHER_AGENT = Family(
+    CurveClass.BI, 0.8, ((25, 190), (2.5, 16), (0.2, 0.85)), biological=False, included_decay=LN2 / 192.5
+)
+"""A whole body that excretes part within a day and retains much, as after I-131 mIBG or with a thyroid."""
 
 
 def tail_families(*, can_rise: bool) -> tuple[Family, ...]:
     """Whatever curves physical decay allows. They let good readings overrule a prior."""
-    return tuple(family for family in _TAILS if can_rise or family.curve_class is not CurveClass.UPTAKE)
+    return _TAILS if can_rise else (*(f for f in _TAILS if f.curve_class is not CurveClass.UPTAKE), _OTHER_AGENT)
 
 
 @dataclass(frozen=True)

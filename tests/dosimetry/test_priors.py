@@ -61,6 +61,11 @@ def test_the_deviation_covers_the_truth(phases, hours, nuclide, kind, options):
     assert np.mean(np.abs(errors(phases, hours, 0.05, nuclide, kind, **options)[1]) < 2) >= 0.85
 
 
+def test_noisy_readings_mostly_overrule_a_wrong_agent():
+    error, deviations, _ = errors(MIBG, TWELVE, 0.05, "I-131", "whole-body", agent="nai")
+    assert np.median(error) < 0.15 and np.mean(np.abs(deviations) < 2.5) >= 0.85
+
+
 def test_blood_is_reported_with_its_three_phases():
     hours = np.array(BLOOD)
     readings = 600 * 0.5 ** (hours / 0.35) + 250 * 0.5 ** (hours / 2.8) + 12 * 0.5 ** (hours / 35)
