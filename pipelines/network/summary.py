@@ -46,7 +46,6 @@ def _content(result: Result) -> tuple[str, Sections]:
         ("Main figures", [str(figure) for figure in summary.figures]),
         ("Regions", regions),
         ("Notes", list(dict.fromkeys([*summary.notes, *result.headline]))),
-        ("Series used", record.results.get("chosen", [])),
         ("Methods", [*record.methods, *(f"[{n}] {each}" for n, each in enumerate(record.citations, start=1))]),
         ("Software", [f"tracermap {__version__}: research software, not a medical device."]),
     ]

@@ -171,7 +171,7 @@ def _enter(patient: str, findings: Findings, state: Patient) -> list[tuple[str, 
             due.append((case.name, plan))
     for case in (case for case in unmatched if not case.removed):
         if case.versions:
-            case.state, case.reason = "refused", "Its scans have changed, and no longer make an injection of their own."
+            case.state, case.reason = "refused", "Its scans are gone, or now belong to another injection."
         else:
             state.cases.remove(case)
     return due

@@ -77,7 +77,9 @@ def from_sources(options: TiaOptions, engine: Engine, record: Record) -> TiaResu
     others = [s for each in found.injections for s in each.scans if all(s.entry is not own.entry for own in scans)]
     companions = companions_of(scans, [*scans, *others], export.entries, export.is_named)
     companions = [_wanted(export, each, options, record) for each in companions]
-    record.note(chosen=_account(export, injection, scans, companions))
+    account = _account(export, injection, scans, companions)
+    record.note(chosen=account)
+    record.step(" ".join(account))
     # From these, dose finds the first scan again.
     record.note(scan_series=",".join(scan.entry.key for scan in scans))
 

@@ -1,8 +1,10 @@
 """Which job fits what has come, and with which options."""
 
 import os
+import re
 import time
 from io import BytesIO
+from pathlib import Path
 
 import pytest
 from pynetdicom.dsutils import encode
@@ -222,3 +224,10 @@ def test_a_slip_in_the_settings_stops_the_node_from_starting(config, cause, tmp_
     (tmp_path / "node.toml").write_text(config)
     words = ("--allow", "A", "--port", 0, "--config", tmp_path / "node.toml")
     assert cause in cli.refusal("serve", "-o", tmp_path / "out", *words)
+
+
+def test_the_settings_file_in_the_manual(tmp_path):
+    page = (Path(__file__).parents[2] / "docs/node.md").read_text("utf-8")
+    rules = rules_of(tmp_path, re.search(r"```toml\n(.*?)```", page, re.DOTALL)[1])
+    assert options_for(rules, "pet", Facts("F-18", "FDG", ""))["blood"] == "auto" and shared_by_all(rules) == []
+    assert SERVE.parse({"config": tmp_path / "node.toml"}).options.allow == ("SPECT1", "PET1")

@@ -1,5 +1,6 @@
 """What the node takes and refuses. No job runs here, since nothing ever settles."""
 
+import shutil
 import socket
 import stat
 import subprocess
@@ -96,6 +97,15 @@ def test_an_object_that_cannot_be_kept_gets_its_status_and_the_next_one_is_taken
     del nameless.StudyInstanceUID
     before = len(node.received())
     assert statuses(node, large, nameless, good) == [0xA700, 0xA900, 0] and len(node.received()) == before + 1
+
+
+def test_a_patients_folder_may_be_deleted_while_the_node_runs(node):
+    before, scan = {*node.out.iterdir()}, exports.spect(4, PatientID="to be forgotten")
+    for _ in range(2):
+        node.send(scan)
+        (folder,) = {*node.out.glob("patient-*")} - before
+        assert len([*folder.rglob("*.dcm")]) == len(scan) and '"is_new": true' in (folder / "state.json").read_text()
+        shutil.rmtree(folder)
 
 
 def test_one_association_too_many_is_told_to_try_later(node):
