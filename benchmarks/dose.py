@@ -2,7 +2,7 @@
 
     python -m benchmarks.dose [--gate PYTHON] [--folder FOLDER]
 
-`--gate` is a Python that has opengate, which is then run on every case, for about a minute each. `--folder` keeps its
+`--gate` is a Python that has opengate, which is then run on every case, for a few minutes each. `--folder` keeps its
 results for the next run. Geant4's stored doses are used too where TRACERMAP_DATA names them.
 """
 
@@ -20,7 +20,6 @@ from scipy import ndimage
 import tracermap
 from benchmarks import dose_cases
 from benchmarks.measuring import TRACERMAP, command, table
-from tracermap.pipelines.demo import phantoms
 
 DECAYS = 300_000
 MAP = {"units": "MBq*h/mL", "no_report": True}
@@ -51,23 +50,32 @@ def compared(folder, nuclide, their_seconds=None):
     return row
 
 
+def gate_seconds(python, folder, nuclide, decays):
+    words = [python, Path(__file__).with_name("gate_dose.py"), folder, *dose_cases.NUCLIDES[nuclide], decays]
+    return float(subprocess.check_output(list(map(str, words)), text=True).split()[-1])
+
+
 def against_gate(root, python):
+    """GATE's time leaves out its start, which a run of a few decays shows."""
     for nuclide, name, make, mm in dose_cases.CASES:
         folder = root / f"{nuclide}_{name}_{mm}"
-        if python and not (folder / "rate.txt").exists():
+        if python and not (folder / "seconds.txt").exists():
             dose_cases.save(folder, *make(), mm)
-            words = [python, Path(__file__).with_name("gate_dose.py"), folder, *dose_cases.NUCLIDES[nuclide], DECAYS]
-            (folder / "rate.txt").write_text(subprocess.check_output(list(map(str, words)), text=True).split()[-1])
-        if (folder / "rate.txt").exists():
-            yield compared(folder, nuclide, DECAYS / float((folder / "rate.txt").read_text()))
+            to_start, in_all = (gate_seconds(python, folder, nuclide, decays) for decays in (100, DECAYS))
+            (folder / "seconds.txt").write_text(str(in_all - to_start))
+        if (folder / "seconds.txt").exists():
+            yield compared(folder, nuclide, float((folder / "seconds.txt").read_text()))
+
+
+def seconds_of(words):
+    """On the clock, and of the processor."""
+    before = sum(os.times()[2:4])
+    return command(words)[0], sum(os.times()[2:4]) - before
 
 
 def on_a_patient_grid(folder):
-    """The demo's torso on 128³ voxels, with lungs and a spine, as I-131."""
-    torso = phantoms.torso((128, 128, 128))
-    x, y, z = np.indices(torso.labels.shape) / 64 - 1
-    hounsfield = np.where((z > 0.55) & ((np.abs(x) - 0.35) ** 2 + y**2 < 0.07), -740, 30)
-    hounsfield = np.where(torso.labels == 0, -1000, np.where(x**2 + (y + 0.35) ** 2 < 0.01, 500, hounsfield))
+    """The commands' times, and the noise."""
+    torso, hounsfield = dose_cases.torso_with_ct()
     scans = [folder / f"scan{n}.nii.gz" for n in range(len(torso.seconds))]
     for path, values in zip(
         [*scans, folder / "ct.nii.gz"], [*np.moveaxis(torso.image, -1, 0), hounsfield], strict=True
@@ -76,10 +84,10 @@ def on_a_patient_grid(folder):
     times = ",".join(f"{seconds / 3600:g}h" for seconds in torso.seconds[:, 0])
     facts = ["--units", "Bq/mL", "--activity", "7400MBq", "--decay-corrected-to", "scan", "--times", times]
     ct, more = ["--ct", folder / "ct.nii.gz"], ["--nuclide", "I-131", "--overwrite", "-o"]
-    row = {
-        "tia, s": min(command([*TRACERMAP, "tia", *scans, *facts, *more, folder / "tia"])[0] for _ in range(2)),
-        "dose, s": min(command([*TRACERMAP, "dose", folder / "tia", *ct, *more, folder / "dose"])[0] for _ in range(2)),
-    }
+    row = {}
+    for job, words in (("tia", [*scans, *facts]), ("dose", [folder / "tia", *ct])):
+        times = [seconds_of([*TRACERMAP, job, *words, *more, folder / job]) for _ in range(2)]
+        row[f"{job}, s"], row[f"{job}, CPU s"] = np.min(times, axis=0)
     # Two seeds show the noise without trusting the program's own figure for it.
     options = {"ct": folder / "ct.nii.gz", "nuclide": "I-131", **MAP}
     one, other = (tracermap.dose(folder / "tia/tia.nii.gz", seed=n, **options).maps["dose"].get_fdata() for n in (1, 2))

@@ -4,6 +4,8 @@ import nibabel
 import numpy as np
 import pydicom.data
 
+from tracermap.pipelines.demo import phantoms
+
 NUCLIDES = {
     "I-131": (53, 131),
     "Y-90": (39, 90),
@@ -34,6 +36,19 @@ def spine(side=42):
     return hounsfield, ((x - 10) ** 2 + (y - 14) ** 2 + (z - 20) ** 2 < 81) * (1 + 0.05 * z)
 
 
+def torso_with_ct():
+    """The demo's torso on 128³ voxels of 4.8 mm, and a CT that gives it lungs and a spine."""
+    body = phantoms.torso((128, 128, 128))
+    x, y, z = np.indices(body.labels.shape) / 64 - 1
+    hounsfield = np.where((z > 0.55) & ((np.abs(x) - 0.35) ** 2 + y**2 < 0.07), -740, 30)
+    return body, np.where(body.labels == 0, -1000, np.where(x**2 + (y + 0.35) ** 2 < 0.01, 500, hounsfield))
+
+
+def torso():
+    body, hounsfield = torso_with_ct()
+    return hounsfield, body.truth * (hounsfield > -1000)
+
+
 CASES = [
     *((nuclide, "blocks", blocks, 4.8) for nuclide in NUCLIDES),
     ("Y-90", "blocks", blocks, 1.0),
@@ -41,6 +56,7 @@ CASES = [
     ("I-131", "blocks", blocks, 9.6),
     ("I-131", "spine", spine, 2.0),
     ("Y-90", "spine", spine, 2.0),
+    ("I-131", "torso", torso, 4.8),
 ]
 
 

@@ -2,11 +2,12 @@
 
     python benchmarks/gate_dose.py FOLDER Z A DECAYS
 
-It writes `truth_dose.nii.gz` and `truth_dose_sd.nii.gz` in Gy, and prints the decays per CPU-second of transport.
+It writes `truth_dose.nii.gz` and `truth_dose_sd.nii.gz` in Gy, and prints the CPU-seconds that GATE took.
 Voxels are air, or water or cortical bone at the CT's density to within 4%.
 """
 
 import sys
+import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -66,8 +67,9 @@ def main(folder, z, a, decays, scratch):
     scorer = simulation.add_actor("DoseActor", "dose")
     scorer.attached_to, scorer.size, scorer.spacing = patient.name, list(tia.GetSize()), list(spacing)
     scorer.hit_type, scorer.edep_uncertainty.active, scorer.output_filename = "random", True, "dose.mhd"
-    statistics = simulation.add_actor("SimulationStatisticsActor", "statistics")
+    began = time.process_time()
     simulation.run()
+    seconds = time.process_time() - began
 
     mev, relative = (
         sitk.GetArrayFromImage(sitk.ReadImage(each.get_output_path()))
@@ -78,7 +80,7 @@ def main(folder, z, a, decays, scratch):
         image = sitk.GetImageFromArray(values.astype("f4"))
         image.CopyInformation(tia)
         sitk.WriteImage(image, folder / f"{name}.nii.gz")
-    print(decays / (statistics.counts.duration / UNITS.s))
+    print(seconds)
 
 
 if __name__ == "__main__":
