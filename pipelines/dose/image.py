@@ -64,6 +64,8 @@ def from_maps(
         record.step(sentence)
     if method != LOCAL and any(_details(*pair).has_own_mask for pair in zip(cycles, maps, strict=True)):
         sentences += ("Activity outside the mask that tia was given adds no dose.",)
+    if method == MONTE_CARLO and not all(cycle.result for cycle in cycles):
+        sentences += ("A TIA map states no uncertainty, so its deviation is only the Monte Carlo noise.",)
     known = _known_voxels(maps, mask, engine)
     counted = computed(engine, lambda is_known, mass: (is_known > 0) & (mass >= DENSEST_AIR), known, densities[0])
     regions = regions or [

@@ -14,8 +14,8 @@ from tracermap.pipelines.engine.scheduler import Engine
 
 DEFAULT_NOISE = 0.02
 _BATCHES, _PILOT_BATCHES = 8, 2
-_HOT, _WARM = 0.1, 0.01
-"""Shares of the greatest dose."""
+_HOT, _WARM, _NEGLIGIBLE = 0.1, 0.01, 5e-4
+"""Shares of the greatest dose. No time is spent on a negligible one, such as that from Y-90's bremsstrahlung."""
 _IRRADIATED = 0.1
 """Of the hot voxels' mean dose from photons. Voxels with as much surround them, as do the warm ones."""
 _ALLOWED = np.array([[1.0], [2.5]])
@@ -43,7 +43,8 @@ class Sampled:
         """In the hot voxels and around them, the `_PERCENTILE` of the relative noise: of all, electrons and photons."""
         top, counts = greatest(self.dose), np.zeros((2, 3, len(_NOISE_BINS) - 1))
         in_hot = total(lambda dose, photons: photons[dose > _HOT * top], self.dose, self.photons)
-        irradiated = _IRRADIATED * in_hot / (total(lambda dose: dose > _HOT * top, self.dose) or 1)
+        mean_in_hot = in_hot / (total(lambda dose: dose > _HOT * top, self.dose) or 1)
+        irradiated = max(_IRRADIATED * mean_in_hot, _NEGLIGIBLE * top)
         for dose, photons, *variances in slabs_of(self.dose, self.photons, self.variance, self.photon_variance):
             hot = dose > _HOT * top
             for band, chosen in zip(counts, (hot, ~hot & ((dose > _WARM * top) | (photons > irradiated))), strict=True):
