@@ -28,7 +28,7 @@ def make_bids_study(head):
 def test_the_demo_and_every_example(cli, head, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     errors = [float(percent) for percent in re.findall(r"([-+][\d.]+)%", cli("demo", "demo"))]
-    assert len(errors) == 17 and max(map(abs, errors)) < 8
+    assert len(errors) == 25 and max(map(abs, errors)) < 8
     make_bids_study(head)
     for page in PAGES:
         names = {}

@@ -1,5 +1,6 @@
 """Phantoms saved as a scanner and a contouring tool would export them."""
 
+import json
 from collections.abc import Sequence
 from datetime import datetime, timedelta
 from pathlib import Path
@@ -47,6 +48,22 @@ def save_dicom(
         for z, values in enumerate(phantom.image[..., frame].T * (1 if corrected else 2 ** (start / half_life))):
             index = count * grid.shape[0] + z + 1
             save_slice(dataset, folder / f"{index:05d}.dcm", values, grid, z, index, float(np.abs(values).max()))
+
+
+def save_volume(path: Path, phantom: Phantom) -> None:
+    nibabel.save(nibabel.Nifti1Image(np.squeeze(phantom.image).astype(np.float32), phantom.affine), path)
+
+
+def save_with_sidecar(path: Path, phantom: Phantom, tracer: str, nuclide: str, mbq: float) -> None:
+    """A dynamic image as BIDS has it."""
+    path.parent.mkdir(parents=True)
+    save_volume(path, phantom)
+    start, end = phantom.seconds.T
+    sidecar = {"TracerName": tracer, "TracerRadionuclide": nuclide, "Units": "Bq/mL", "InjectionStart": 0}
+    sidecar |= {"InjectedRadioactivity": mbq, "InjectedRadioactivityUnits": "MBq"}
+    sidecar |= {"ImageDecayCorrected": True, "ImageDecayCorrectionTime": 0}
+    frames = {"FrameTimesStart": start.tolist(), "FrameDuration": (end - start).tolist()}
+    path.with_suffix(".json").write_text(json.dumps(sidecar | frames, indent=1), "utf-8")
 
 
 def save_regions(path: Path, phantom: Phantom) -> None:

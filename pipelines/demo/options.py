@@ -8,7 +8,7 @@ from tracermap.pipelines.options.job import Job
 
 @dataclass(frozen=True, kw_only=True)
 class DemoOptions:
-    """Simulate a PET and a SPECT export, run both jobs, and compare with the truth."""
+    """Simulate brain and body PET, serial SPECT and a ward's readings, run the jobs, and compare with the truth."""
 
     out: str | None = output("The folder to write.", position="OUT")
     writing: Writing

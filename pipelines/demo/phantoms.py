@@ -7,8 +7,18 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy import linalg, ndimage
+from scipy.spatial.transform import Rotation
 
 from tracermap.imaging.grid import Array
+from tracermap.pipelines.demo.painting import (
+    centred_affine,
+    coordinates,
+    inside,
+    noisy,
+    painted,
+    scatter,
+    tissue_variants,
+)
 
 FRAME_SECONDS = np.repeat([15, 30, 60, 180, 300, 600], [4, 8, 9, 2, 8, 3])
 BRAIN = {
@@ -29,7 +39,6 @@ TORSO = {
 }
 """kBq/mL and half-life (h) of the late phase; the early phase's amplitude relative to it, and its half-life."""
 INJECTED_MBQ = 7400.0
-_VARIANTS = 25
 _MOST_TORSO_VOXELS = 500_000
 """A larger torso has its concentrations lowered, since it would hold more than was injected."""
 
@@ -103,24 +112,41 @@ def head(
     blood_volume: float = 0.04,
 ) -> Phantom:
     """Dynamic C-11 PET in 2.5 mm voxels. `noise` is Sc of Guo et al., whose equation 20 it follows."""
-    rng, (x, y, z) = np.random.default_rng(seed), _coordinates(shape)
-    labels = np.where(_inside(shape, (0, 0, 0), (0.88, 0.9, 0.86)), np.where(x < 0, 2, 3), 0)
-    labels[_inside(shape, (0, 0.05, 0.1), (0.58, 0.62, 0.5))] = 1
-    labels[
-        _inside(shape, (-0.25, 0.2, 0.05), (0.16, 0.28, 0.25)) | _inside(shape, (0.25, 0.2, 0.05), (0.16, 0.28, 0.25))
-    ] = 4
-    labels[(labels > 0) & (y < -0.1) & (z < -0.3)] = 5
-    labels[_inside(shape, (-0.3, -0.32, 0.03), (0.13, 0.12, 0.16))] = 6
-    variants = np.array(list(BRAIN.values()) if rates is None else rates)[:, None] * _scatter(rng, 4)
-    index = _variant(rng, labels)
+    rng, labels = np.random.default_rng(seed), _head_labels(shape)
+    variants = np.array(list(BRAIN.values()) if rates is None else rates)[:, None] * scatter(rng, 4)
+    index = tissue_variants(rng, labels)
     ends = np.cumsum(FRAME_SECONDS)
     seconds = np.column_stack([ends - FRAME_SECONDS, ends])[ends <= minutes * 60]
     k1, k2, k3, k4 = variants.reshape(-1, 4).T
     curves = frame_curves(variants.reshape(-1, 4), seconds, delay_s, blood_volume)
     spread = noise * np.sqrt(1e3 * np.exp(0.034 * seconds.mean(axis=1) / 60) / np.diff(seconds)[:, 0])
-    image = np.array([_noisy(rng, _painted(curve, index), each) for curve, each in zip(curves, spread, strict=True)])
-    truth = _painted(k1 / k2 * (1 + k3 / np.where(k4 > 0, k4, np.nan)), index)
-    return Phantom(np.moveaxis(image, 0, -1), _affine(shape, 2.5), labels, list(BRAIN), truth, seconds)
+    image = np.array([noisy(rng, painted(curve, index), each) for curve, each in zip(curves, spread, strict=True)])
+    truth = painted(k1 / k2 * (1 + k3 / np.where(k4 > 0, k4, np.nan)), index)
+    return Phantom(np.moveaxis(image, 0, -1), centred_affine(shape, 2.5), labels, list(BRAIN), truth, seconds)
+
+
+def head_mr(shape: tuple[int, int, int] = (56, 64, 44), seed: int = 0) -> Phantom:
+    """A T1-weighted image of the head of that shape, in voxels half as wide, lying 9 mm and 5° away."""
+    fine = tuple(2 * n - 1 for n in shape)
+    labels = _head_labels(fine)
+    signal = np.array([0, 900, 560, 560, 680, 640, 380], np.float32)[labels]
+    signal[inside(fine, (0, 0, 0), (0.99, 0.99, 0.98)) & ~inside(fine, (0, 0, 0), (0.94, 0.95, 0.92))] = 1000
+    signal = np.abs(ndimage.gaussian_filter(signal, 0.6) + np.random.default_rng(seed).normal(0, 20, fine))
+    pose = np.eye(4)
+    pose[:3] = np.c_[Rotation.from_euler("xyz", [4, -2, 2], degrees=True).as_matrix(), [3, -6, 6]]
+    return Phantom(signal[..., None], pose @ centred_affine(fine, 1.25), labels, list(BRAIN), signal, np.zeros((1, 2)))
+
+
+def _head_labels(shape: tuple[int, ...]) -> Array:
+    x, y, z = coordinates(shape)
+    labels = np.where(inside(shape, (0, 0, 0), (0.88, 0.9, 0.86)), np.where(x < 0, 2, 3), 0)
+    labels[inside(shape, (0, 0.05, 0.1), (0.58, 0.62, 0.5))] = 1
+    labels[
+        inside(shape, (-0.25, 0.2, 0.05), (0.16, 0.28, 0.25)) | inside(shape, (0.25, 0.2, 0.05), (0.16, 0.28, 0.25))
+    ] = 4
+    labels[(labels > 0) & (y < -0.1) & (z < -0.3)] = 5
+    labels[inside(shape, (-0.3, -0.32, 0.03), (0.13, 0.12, 0.16))] = 6
+    return labels
 
 
 def torso(
@@ -134,70 +160,27 @@ def torso(
 ) -> Phantom:
     """The activity present at each Lu-177 scan, in 4.8 mm voxels. The patient lies `shift_mm` away in later ones."""
     rng = np.random.default_rng(seed)
-    labels = _inside(shape, (0, 0, 0), (0.88, 0.8, 0.9)).astype(int)
-    labels[_inside(shape, (0.33, 0.12, 0.25), (0.42, 0.48, 0.4))] = 2
-    labels[_inside(shape, (-0.52, -0.15, 0.3), (0.17, 0.27, 0.24))] = 3
+    labels = inside(shape, (0, 0, 0), (0.88, 0.8, 0.9)).astype(int)
+    labels[inside(shape, (0.33, 0.12, 0.25), (0.42, 0.48, 0.4))] = 2
+    labels[inside(shape, (-0.52, -0.15, 0.3), (0.17, 0.27, 0.24))] = 3
     for side, height in ((0.33, -0.36), (-0.3, -0.26)):
-        labels[_inside(shape, (side, -0.1, height), (0.15, 0.23, 0.25))] = 4
-    labels[_inside(shape, (0.42, 0.04, 0.28), (0.09, 0.125, 0.115))] = 5
-    variants = np.array(list(TORSO.values()) if kinetics is None else kinetics)[:, None] * _scatter(rng, 4) ** [
+        labels[inside(shape, (side, -0.1, height), (0.15, 0.23, 0.25))] = 4
+    labels[inside(shape, (0.42, 0.04, 0.28), (0.09, 0.125, 0.115))] = 5
+    variants = np.array(list(TORSO.values()) if kinetics is None else kinetics)[:, None] * scatter(rng, 4) ** [
         1,
         1,
         0,
         1,
     ]
-    (size, late, share, early), index = variants.reshape(-1, 4).T, _variant(rng, labels)
+    (size, late, share, early), index = variants.reshape(-1, 4).T, tissue_variants(rng, labels)
     scans = []
     for number, time in enumerate(hours):
-        scan = _painted(1e3 * size * (0.5 ** (time / late) + share * 0.5 ** (time / early)), index)
+        scan = painted(1e3 * size * (0.5 ** (time / late) + share * 0.5 ** (time / early)), index)
         way = rng.normal(size=3)
         scan = ndimage.shift(scan, way / np.linalg.norm(way) * shift_mm / 4.8) if number and shift_mm else scan
-        scans.append(np.maximum(_noisy(rng, scan, noise * 2 * np.sqrt(1e3)), 0))
-    truth = _painted(size * (late + share * early) / np.log(2) / (INJECTED_MBQ * 1e3), index)
+        scans.append(np.maximum(noisy(rng, scan, noise * 2 * np.sqrt(1e3)), 0))
+    truth = painted(size * (late + share * early) / np.log(2) / (INJECTED_MBQ * 1e3), index)
     seconds = np.array(hours)[:, None] * 3600.0 + [0, 900]
     dilution = np.float32(min(1, _MOST_TORSO_VOXELS / labels.size))
     image = np.moveaxis(np.array(scans) * dilution, 0, -1)
-    return Phantom(image, _affine(shape, 4.8), labels, list(TORSO), truth * dilution, seconds)
-
-
-def _coordinates(shape: tuple[int, ...]) -> tuple[Array, ...]:
-    return np.ix_(*(np.linspace(-1, 1, n, dtype=np.float32) for n in shape))
-
-
-def _inside(shape: tuple[int, ...], centre: tuple[float, ...], radii: tuple[float, ...]) -> Array:
-    return np.asarray(
-        sum(((axis - c) / r) ** 2 for axis, c, r in zip(_coordinates(shape), centre, radii, strict=True)) < 1
-    )
-
-
-def _affine(shape: tuple[int, ...], millimetres: float) -> Array:
-    affine = np.diag([millimetres] * 3 + [1.0])
-    affine[:3, 3] = -(np.array(shape) - 1) / 2 * millimetres
-    return affine
-
-
-def _scatter(rng: np.random.Generator, count: int) -> Array:
-    """Factors that wander smoothly from one variant of a tissue to the next, by about 10%."""
-    return np.asarray(
-        np.exp(
-            0.14 * np.sin(np.linspace(0, 1, _VARIANTS)[:, None] * rng.uniform(4, 9, count) + rng.uniform(0, 7, count))
-        )
-    )
-
-
-def _variant(rng: np.random.Generator, labels: Array) -> Array:
-    """Each voxel's row among all tissues' variants, counting from 1. Outside the body it is 0."""
-    field = ndimage.gaussian_filter(rng.standard_normal(labels.shape, np.float32), 4)
-    variant = np.clip((field / field.std() / 5 + 0.5) * _VARIANTS, 0, _VARIANTS - 1).astype(int)
-    return np.where(labels > 0, (labels - 1) * _VARIANTS + variant + 1, 0)
-
-
-def _painted(values: Array, index: Array) -> Array:
-    return np.asarray(ndimage.gaussian_filter(np.r_[0, values].astype(np.float32)[index], 0.9))
-
-
-def _noisy(rng: np.random.Generator, volume: Array, spread: float) -> Array:
-    if not spread:
-        return volume
-    grain = ndimage.gaussian_filter(rng.standard_normal(volume.shape, np.float32), 0.6)
-    return np.asarray(volume + np.float32(spread / grain.std()) * np.sqrt(np.maximum(volume, 0)) * grain)
+    return Phantom(image, centred_affine(shape, 4.8), labels, list(TORSO), truth * dilution, seconds)
