@@ -1,6 +1,5 @@
 """Small pieces of an image, and what a camera's resolution makes of them."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -67,11 +66,6 @@ class Patch:
             # Each product takes the first axis and puts it last, so three of them restore the order.
             values = np.tensordot(values, kernel.astype(np.float32), (0, 0))
         return type(self)(box, values)
-
-
-def products(some: Sequence[Patch], others: Sequence[Patch]) -> Array:
-    """The dot product of each with each."""
-    return np.array([[one.dot(other) for other in others] for one in some]).reshape(len(some), len(others))
 
 
 def _bell(distance: Array, sigma: float) -> Array:

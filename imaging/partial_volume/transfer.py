@@ -13,7 +13,8 @@ import numpy as np
 
 from tracermap.imaging.grid import Array
 from tracermap.imaging.least_squares import inverse
-from tracermap.imaging.partial_volume.patches import Patch, products
+from tracermap.imaging.partial_volume.patches import Patch
+from tracermap.imaging.partial_volume.products import Packed
 
 
 @dataclass(frozen=True)
@@ -36,8 +37,7 @@ class Transfer:
         A voxel without a value must be 0 in the images and in the weights.
         """
         weighted, covariance = self._weighted(weights)
-        sums = [np.einsum("tzyx,zyx->tzy", images[:, *each.box], each.values).sum((1, 2), float) for each in weighted]
-        return covariance @ sums, covariance
+        return covariance @ np.hstack([weighted.dot(Packed.of_image(image)) for image in images]), covariance
 
     def solve_each(self, images: Iterable[Array], weights: Array, probes: Sequence[Patch]) -> tuple[Array, Array]:
         """The concentrations (images, compartments), and each probe's sum of what they leave unexplained.
@@ -45,18 +45,15 @@ class Transfer:
         The images are taken one at a time, so that a dynamic study need not fit in memory.
         """
         weighted, covariance = self._weighted(weights)
-        whole = tuple(slice(0, n) for n in self.shape)
-        sums = np.array([products([*weighted, *probes], [Patch(whole, image)])[:, 0] for image in images])
-        concentrations = sums[:, : len(weighted)] @ covariance
-        return concentrations, sums[:, len(weighted) :] - concentrations @ products(self.spreads, probes)
+        packed = Packed.of(probes)
+        sums = [(weighted.dot(each)[:, 0], packed.dot(each)[:, 0]) for each in map(Packed.of_image, images)]
+        concentrations = np.array([own for own, _ in sums]) @ covariance
+        return concentrations, [probed for _, probed in sums] - concentrations @ Packed.of(self.spreads).dot(packed)
 
-    def _weighted(self, weights: Array) -> tuple[list[Patch], Array]:
+    def _weighted(self, weights: Array) -> tuple[Packed, Array]:
         """The spreads times the weights, and the inverse of the normal matrix."""
-        weighted = [Patch(each.box, each.values * weights[each.box]) for each in self.spreads]
-        normal = np.zeros(self.overlapping.shape)
-        for row, column in np.argwhere(np.triu(self.overlapping)):
-            normal[row, column] = normal[column, row] = weighted[row].dot(self.spreads[column])
-        return weighted, inverse(normal)
+        weighted = Packed.of([Patch(each.box, each.values * weights[each.box]) for each in self.spreads])
+        return weighted, inverse(weighted.dot(Packed.of(self.spreads), is_symmetric=True))
 
     def image(self, concentrations: Array) -> Array:
         """What the camera would see."""

@@ -95,7 +95,9 @@ def _files_of(path: Path) -> set[Path]:
     """A folder's files, or a file with those beside and above it that may be read with it."""
     endings = {"pet.json", "dseg.tsv", f"{stem(path).rpartition('_')[2]}.json"}
     files = [*path.rglob("*")] if path.is_dir() else [path, *(f for e in endings for f in inherited(path, e))]
-    files += [path.with_name(stem(path) + ending) for ending in (".json", ".tsv", ".sif", ".hdr", ".img", ".mat")]
+    files += [
+        path.with_name(stem(path) + ending) for ending in (".json", ".tsv", ".sif", ".hdr", ".img", ".mat", ".ctab")
+    ]
     return {file for file in files if file.is_file()}
 
 

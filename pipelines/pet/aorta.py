@@ -1,7 +1,6 @@
 """The aorta, found from the first pass of the bolus."""
 
 import numpy as np
-from scipy.spatial import KDTree
 
 from tracermap.imaging.grid import Grid
 from tracermap.imaging.regions import Region
@@ -50,6 +49,8 @@ def _first_pass(image: TimedImage[Frames]) -> Picture | None:
 
 def _voxels(tube: Tube, grid: Grid, share: float) -> Region:
     """Those within a share of its radius from its axis."""
+    from scipy.spatial import KDTree
+
     radius = max(share * tube.radius_mm, 0.8 * max(grid.spacing))
     box = grid.box_around(tube.axis, int(radius / min(grid.spacing)) + 1)
     part = grid.crop(box)

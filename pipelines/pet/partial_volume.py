@@ -11,7 +11,8 @@ from scipy.ndimage import gaussian_filter
 from tracermap.imaging.errors import InputError
 from tracermap.imaging.grid import Array, Grid
 from tracermap.imaging.partial_volume.labelled_tissue import SHELLS, LabelledTissue
-from tracermap.imaging.partial_volume.patches import Patch, products
+from tracermap.imaging.partial_volume.patches import Patch
+from tracermap.imaging.partial_volume.products import Packed
 from tracermap.imaging.partial_volume.transfer import Transfer
 from tracermap.imaging.partial_volume.window import Window
 from tracermap.imaging.regions import Region, enclosing_box
@@ -159,7 +160,7 @@ def _relative_sd(summed: Array, fitted: Array, weights: Array, probes: list[Patc
     """From how much was corrected, and from how badly uniform labels explain each region's voxels."""
     whole = tuple(slice(0, n) for n in summed.shape)
     misfit = gaussian_filter((summed - fitted) * weights, 1.0) ** 2
-    measured, squares = products(probes, [Patch(whole, summed), Patch(whole, misfit)]).T
+    measured, squares = Packed.of(probes).dot(Packed.of([Patch(whole, summed), Patch(whole, misfit)])).T
     error = np.hypot(_RESOLUTION_ERROR * (corrected - measured), _MISFIT_ERROR * np.sqrt(squares))
     is_even = np.sqrt(squares) < _WORST_MISFIT * np.maximum(np.abs(corrected), measured)
     return np.where(is_even, np.hypot(error / corrected, _LEAST_ERROR), np.nan)
