@@ -64,7 +64,8 @@ def test_its_settings_repeat_the_runs(cli, tmp_path):
         mask = ["--mask", tmp_path / "mask.nii"] if job == "pet" else []
         cli(job, "--config", tmp_path / "settings.toml", *mask, "-o", tmp_path / "out" / job)
         before, now = (studies.read_rows(root / job / "regions.tsv") for root in (RELEASED, tmp_path / "out"))
-        assert studies.column(now, column) == pytest.approx(studies.column(before, column), rel=1e-5)
+        digits = 5e-4 if job == "dose" else 1e-5  # that release kept four digits of the electrons' energy
+        assert studies.column(now, column) == pytest.approx(studies.column(before, column), rel=digits)
 
 
 @pytest.mark.parametrize(("option", "name"), [("prior", "prior.toml"), ("model", "narrow.model")])
