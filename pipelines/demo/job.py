@@ -69,7 +69,7 @@ def _jobs(folder: Path, scans: int) -> dict[str, tuple[Job[Any], list[Path], dic
     brain, trunk, spect = (folder / "data" / name for name in ("pet", "body", "spect"))
     on_the_mr = {"anat": brain / "mr.nii.gz", "regions": brain / "mr-regions.nii.gz", "reference": "cerebellum"}
     from_the_aorta = {"blood": "auto", "plasma_ratio": body.PLASMA_RATIO, "regions": trunk / "regions.nii.gz"}
-    for_release = {"nuclide": "I-131", "agent": "nai", "release_limit": "20uSv/h"}
+    for_release: dict[str, object] = {"nuclide": "I-131", "agent": "nai", "release_limit": "20uSv/h"}
     return {
         "pet": (PET, [brain / "dicom"], {"blood": brain / "blood.tsv", **on_the_mr}),
         "body": (PET, [trunk / "pet.nii"], from_the_aorta),
