@@ -90,7 +90,7 @@ def from_maps(
     nuclide, injected = in_all(cycles)
     with checking(record, COVERAGE):
         table, histograms = tabulate(layers, means, targets, known, injected, record)
-    of_tia = image.preview if len(cycles) == 1 else None
+    of_tia = cycles[0].result if len(cycles) == 1 else None
     return DoseResult(
         record=record,
         table=table,

@@ -12,6 +12,9 @@ from tracermap.pipelines.engine.image import MaskedImage
 from tracermap.pipelines.engine.voxel_curves import voxel_curves
 from tracermap.pipelines.results.maps import Map, View
 from tracermap.pipelines.results.preview import Backdrop, Preview
+from tracermap.pipelines.results.tia import TiaResult
+
+_MOST_STATUSES = 256**3
 
 
 def pet_preview(image: MaskedImage[Frames], view: View, main: Map, model: Model[Frames], scale: str) -> Preview:
@@ -42,9 +45,13 @@ def tia_preview(
     return Preview([*ct, *scans], curves)
 
 
-def dose_preview(view: View, tia: Voxels, density: Voxels | None, of_tia: Preview | None) -> Preview:
-    """`of_tia` lends the voxels' curves."""
+def dose_preview(view: View, tia: Voxels, density: Voxels | None, source: TiaResult | None) -> Preview:
+    """`source` lends its voxels' curves and statuses, if the dose is of that one result."""
     ct = [Backdrop.of_density(density, view)] if density else []
-    return Preview(
-        [*ct, Backdrop.of_activity("Time-integrated activity", tia, view)], of_tia.curves if of_tia else None
-    )
+    backdrops = [*ct, Backdrop.of_activity("Time-integrated activity", tia, view)]
+    if source is None or source.image is None:
+        return Preview(backdrops)
+    pieces = source.layers["status"].voxels.pieces() if view.grid.size <= _MOST_STATUSES else []
+    statuses = [codes.astype(np.uint8) for *_, codes in pieces]
+    curves = source.image.preview.curves if source.image.preview else None
+    return Preview(backdrops, curves, np.concatenate(statuses) if statuses else None)

@@ -128,7 +128,7 @@ class Table:
         """The columns in runs that each fit across a page, and each start with those that name the row."""
         widths = [self._width(column) for column in range(len(self.headings))]
         is_name = np.logical_and.accumulate(np.logical_not(self.numeric) & (np.cumsum(widths) < _PAGE_CHARACTERS / 2))
-        names = list(range(max(np.count_nonzero(is_name), 1)))
+        names = list(range(max(int(is_name.sum()), 1)))
         parts = [names.copy()]
         for column in range(len(names), len(widths)):
             if parts[-1] != names and sum(widths[each] for each in [*parts[-1], column]) > _PAGE_CHARACTERS:

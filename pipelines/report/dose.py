@@ -1,8 +1,11 @@
 """What the report shows of absorbed dose."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from tracermap.imaging.tables.write import Row
+from tracermap.imaging.voxels import InMemory
 from tracermap.pipelines.report import sections
 from tracermap.pipelines.report.charts import Axis, Chart, Trace
 from tracermap.pipelines.report.columns import column_of
@@ -10,6 +13,7 @@ from tracermap.pipelines.report.page import Page, Section
 from tracermap.pipelines.report.scene import Scene
 from tracermap.pipelines.report.summary import result_columns, summarize
 from tracermap.pipelines.results.dose import DoseResult
+from tracermap.pipelines.results.maps import STATUS, Map
 from tracermap.pipelines.results.statuses import MOST_CHARTS
 
 _CURVES_IN_A_CHART, _ROWS_IN_A_CHART = 4, 40
@@ -30,7 +34,11 @@ def page(result: DoseResult) -> Page:
 def scene_of(result: DoseResult) -> Scene | None:
     if result.view is None or not result.layers:
         return None
-    return Scene.of(result.view, result.layers, ["dose", "bed"], result.regions, result.preview, is_therapy=True)
+    maps = dict(result.layers)
+    if result.preview and result.preview.statuses is not None:
+        quantity = replace(STATUS, title="Status of the TIA")
+        maps[STATUS.name] = Map(quantity, result.view.grid, InMemory(result.preview.statuses[None]))
+    return Scene.of(result.view, maps, ["dose", "bed"], result.regions, result.preview, is_therapy=True)
 
 
 def charts_of(result: DoseResult) -> list[Chart]:

@@ -15,7 +15,7 @@ from tracermap.pipelines.report.columns import Column, Table, column_of, columns
 from tracermap.pipelines.report.numbers import counted, is_number, spread, with_deviation
 from tracermap.pipelines.report.page import Page, Section
 from tracermap.pipelines.report.sections import checks_section
-from tracermap.pipelines.report.settings import Settings, value_text
+from tracermap.pipelines.report.settings import Settings, setting_title, value_text
 from tracermap.pipelines.report.summary import Figure, Summary, time_text
 from tracermap.pipelines.results.checks import Finding, Outcome, findings
 from tracermap.pipelines.results.record import Record
@@ -131,7 +131,7 @@ def _members_findings(members: Sequence[Member]) -> list[Finding]:
     everyone = {member.run for member in members}
     return [
         replace(finding, note=f"{finding.note} ({'every run' if own.keys() == everyone else listed(list(own))})")
-        for finding, own in sorted(runs.items(), key=lambda item: list(Outcome).index(Outcome(item[0].outcome)))
+        for finding, own in sorted(runs.items(), key=lambda item: list(Outcome).index(item[0].outcome))
     ]
 
 
@@ -196,7 +196,5 @@ def _settings_table(members: Sequence[Member]) -> Table:
         is_few = len(values) == 1 or (len(values) <= _MOST_VALUES and max(map(len, values)) < 40)
         value = "; ".join(values) if is_few else "differs between runs"
         origin = ", ".join(dict.fromkeys(str(each["origin"]) for each in used))
-        rows.append(
-            {"setting": name.replace("_", " "), "job": job, "value": value, "origin": origin, "runs": len(used)}
-        )
+        rows.append({"setting": setting_title(name), "job": job, "value": value, "origin": origin, "runs": len(used)})
     return readable(rows)

@@ -7,7 +7,7 @@ import numpy as np
 
 from tracermap.pipelines.results.base import Result
 
-_NOTEBOOK_MAPS, _NOTEBOOK_CHARTS = 6, 6
+_NOTEBOOK_CHARTS = 6
 
 
 def render_result(result: Result) -> str:
@@ -18,16 +18,16 @@ def render_result(result: Result) -> str:
 
 
 def render_for_notebook(result: Result) -> str:
-    """The summary with the first maps or, for a table, the first fits."""
+    """The summary with the maps or, for a table, the first fits."""
     from tracermap.pipelines.report.page import render_fragment
     from tracermap.pipelines.report.pictures import map_picture
     from tracermap.pipelines.report.summary import summarize
 
     with np.errstate(all="ignore"):
         scene = _kind(result).scene_of(result)
-        layers = [layer for layer in (scene.layers.values() if scene else []) if not layer.classes][:_NOTEBOOK_MAPS]
+        pictures = [map_picture(scene, layer) for layer in scene.layers.values()] if scene else []
         charts = [] if scene else _kind(result).charts_of(result)[:_NOTEBOOK_CHARTS]
-        return render_fragment(summarize(result), [map_picture(scene, layer) for layer in layers], charts)
+        return render_fragment(summarize(result), pictures, charts)
 
 
 def _kind(result: Result) -> ModuleType:

@@ -34,8 +34,12 @@ def settings_table(settings: Settings) -> Table:
     for name, each in settings.items():
         source = [each.get("source"), f"the file said {value_text(each['file_said'])}" if "file_said" in each else ""]
         described = {"value": value_text(each["value"]), "origin": each["origin"]}
-        rows.append({"setting": name.replace("_", " "), **described, "source": "; ".join(filter(None, source))})
+        rows.append({"setting": setting_title(name), **described, "source": "; ".join(filter(None, source))})
     return readable(rows)
+
+
+def setting_title(name: str) -> str:
+    return name.replace("_", " ") + " (s)" * name.endswith(("frame_times", "frame_durations"))
 
 
 def value_text(value: Any) -> str:

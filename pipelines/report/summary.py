@@ -70,6 +70,11 @@ def summarize(result: Result) -> Summary:
 def result_columns(result: Result) -> dict[str, Column]:
     quantities = [layer.quantity for layer in result.layers.values()]
     columns = columns_for(result.table, [*quantities, *([result.quantity] if isinstance(result, PetResult) else [])])
+    if "mean_dose_pvc_gy" in columns and "gy_per_gbq" in columns:
+        columns["gy_per_gbq"] = replace(columns["gy_per_gbq"], title="Dose per activity, as measured")
+    if isinstance(result, DoseResult) and result.rbe != 1:
+        for name in columns.keys() & {"mean_dose_gy", "mean_dose_pvc_gy", "gy_per_gbq"}:
+            columns[name] = replace(columns[name], title=f"{columns[name].title}, weighted by RBE {result.rbe:g}")
     is_of_readings = isinstance(result, TiaResult) and result.image is None
     return columns | {"region": Column("region", "Curve" if is_of_readings else "Region")}
 

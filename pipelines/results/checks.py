@@ -10,6 +10,8 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any
 
+import msgspec
+
 from tracermap.pipelines.results.record import Record
 
 
@@ -52,14 +54,14 @@ OUTLIERS = Check("Outliers", "Does each run's value lie near those of the others
 @dataclass(frozen=True)
 class Finding:
     check: str
-    outcome: str
+    outcome: Outcome
     note: str
     """The check's question or, where it did not run, the reason."""
 
 
 def note_check(record: Record, check: Check, outcome: Outcome, reason: str = "") -> None:
     """`reason` is a sentence that says why a check was off or could not run."""
-    _add(record, Finding(check.name, outcome.value, reason or check.question))
+    _add(record, Finding(check.name, outcome, reason or check.question))
 
 
 @contextmanager
@@ -78,14 +80,17 @@ def carry_checks(record: Record, earlier: Record) -> None:
 
 def findings(results: Mapping[str, Any]) -> list[Finding]:
     """From a record's `results`. A check that was made several times has passed only if it always did."""
-    stored = [Finding(each["check"], each["outcome"], each["note"]) for each in results.get("checks", [])]
+    try:
+        stored = msgspec.convert(results.get("checks", []), list[Finding])
+    except msgspec.ValidationError:
+        return [Finding("All checks", Outcome.NOT_RUN, "Their list in run.json is damaged.")]
     doubted = {each.check for each in stored if each.outcome != Outcome.PASSED}
     return [each for each in stored if each.outcome != Outcome.PASSED or each.check not in doubted] or [
-        Finding("All checks", Outcome.NOT_RUN.value, "An earlier release wrote this result, and did not list them.")
+        Finding("All checks", Outcome.NOT_RUN, "An earlier release wrote this result, and did not list them.")
     ]
 
 
 def _add(record: Record, finding: Finding) -> None:
     known = record.results.get("checks", [])
-    if vars(finding) not in known:
-        record.note(checks=[*known, dict(vars(finding))])
+    if (plain := msgspec.to_builtins(finding)) not in known:
+        record.note(checks=[*known, plain])

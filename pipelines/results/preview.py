@@ -126,6 +126,8 @@ class Preview:
     backdrops: list[Backdrop] = field(default_factory=list)
     """The viewer opens over the first."""
     curves: VoxelCurves | None = None
+    statuses: Array | None = None
+    """For a dose, which has none of its own: the status of each voxel's TIA, on the whole grid."""
 
 
 def rounded(values: Array, bits: int) -> Array:

@@ -135,6 +135,7 @@ def test_a_clicked_voxel_has_the_values_of_the_files(kind, main, report, browser
     page, rng = report(kind), np.random.default_rng(1)
     names = {file.name.removesuffix(".nii.gz") for file in page.parent.glob("*.nii.gz")}
     maps, affine = {name: volume(page, name) for name in names}, nibabel.load(page.with_name(f"{main}.nii.gz")).affine
+    statuses = volume(report("tia") if kind == "dose" else page, "status")
     with Reader(browser, page) as reader:
         for plane in ("axial", "coronal", "sagittal"):
             shown, voxel = reader.click(plane, *rng.uniform(0.4, 0.6, 2)), reader.voxel()
@@ -144,7 +145,7 @@ def test_a_clicked_voxel_has_the_values_of_the_files(kind, main, report, browser
                 assert value == pytest.approx(np.nan_to_num(maps[name][voxel]), rel=6e-4), name
                 if f"{name}_sd" in maps and value:
                     assert rest[0] == pytest.approx(maps[f"{name}_sd"][voxel], rel=0.01), name
-            assert kind == "dose" or (shown["status"] == "fitted") == (maps["status"][voxel] == 0)
+            assert (shown["status"] == "fitted") == (statuses[voxel] == 0)
         if kind != "pet":
             reader.click("maximum", 0.4, 0.45)
             i, j, k = reader.voxel()
