@@ -65,9 +65,9 @@ def _alpha_weight(rbe: float | None, cycles: list[Cycle], method: str, record: R
     if not any(each.alpha_kev for each in emitted.values()):
         if rbe is not None:
             record.ignore("rbe", f"{' and '.join(emitted)} gives no alpha particles")
-        return 1, notes
+        return 1.0, notes
     if rbe in (None, 1):
-        return 1, [*notes, "The dose from alpha particles is not weighted."]
+        return 1.0, [*notes, "The dose from alpha particles is not weighted."]
     if method == KERNEL:
         raise InputError("--rbe", "a kernel does not tell the alpha particles' part. Use another --method.")
     return float(rbe or 1), [*notes, f"The dose from alpha particles is weighted by an RBE of {rbe:g}."]
