@@ -27,6 +27,8 @@ _EXTRAPOLATION_SD = 0.3
 """The relative error of what a free fit puts beyond the last scan."""
 _RARE_MISFIT = 0.002
 """How often the usual noise gives a chi-square that counts as a poor fit."""
+_UNUSUAL = 1 / 3
+"""The tails' probability from which a curve is flagged. The broad prior shares such curves, so it is under a half."""
 
 
 class Learned(TherapyModel):
@@ -86,11 +88,11 @@ class Learned(TherapyModel):
         return drawn
 
     def _estimates(self, schedule: Schedule, readings: Array, last: float) -> tuple[dict[str, Array], Array, Array]:
-        """The values, whether each curve is more likely of the tails than of the prior, and its misfit."""
+        """The values, whether each curve may well be of the tails, and its misfit."""
         prediction = self.curves.predict(schedule, readings)
         values = prediction.curves.values(last)
         values |= {"tiac_sd": values["tiac"] * prediction.relative_sd, "model_probability": prediction.probability}
-        return values, prediction.tail_probability > 0.5, prediction.misfit
+        return values, prediction.tail_probability > _UNUSUAL, prediction.misfit
 
     def _without_wild_reading(self, schedule: Schedule, curve: Array, misfit: float) -> tuple[Schedule, Array] | None:
         """One wild reading shows as a curve that fits once that reading is left out."""
