@@ -119,6 +119,8 @@ class _Planner:
         groups = acquisitions([scan for scan in injection.scans if _is_wanted(scan.entry, wanted)])
         if not groups:
             raise InputError(self.root, f"no series has the words of {RECONSTRUCTION} in --config in its description.")
+        if wanted and is_therapy and len(groups) < len(acquisitions(injection.scans)):
+            warnings.append(f"A scan was left out, since none of its series fits {RECONSTRUCTION} in --config.")
         if poorer := poorer_among(groups):
             groups = [group for group in groups if group not in poorer]
             warnings.append(f"A scan {POORER}")

@@ -111,6 +111,7 @@ def test_a_tracer_study_and_the_therapy_a_week_later_are_two_injections(inbox):
 def test_the_settings_choose_among_reconstructions_and_calibrate_counts(inbox):
     inbox.add(spect(4, SeriesDescription="OSEM Quixote"), spect(4, series=2, scale=1.1, SeriesDescription="xSPECT 48i"))
     assert "equally good" in inbox.plan().refusal and inbox.plan('reconstruction = "xspect"').refusal == ""
+    assert "was left out" in inbox.add(spect(24)).plan('reconstruction = "xspect"').warnings[0]
     counts = Inbox(inbox.folder).add(spect(4, Units="CNTS", PatientID="other"))
     assert "not quantitative" in counts.plan().refusal
     assert counts.plan('[tracer.Lu-177.tia]\ncalibration = "2Bq/mL/count"').refusal == ""
