@@ -22,7 +22,7 @@ _OUTLINE_SD_MM, _LOCAL_VARIANCE_SD = 1.5, 0.2
 _MOST_GROWTH_MM, _MOST_SHIFT_MM = 2.2, 14.0
 """The fit of the growth is linear and reads low: this much is a contour about 3.5 mm from the edge all round."""
 _MOST_RESOLUTION_SD, _GIVEN_RESOLUTION_SD = 0.15, 0.07
-_SPILL_OUT_SD, _SPILL_IN_SD = 0.06, 0.15
+_SPILL_OUT_SD, _SPILL_IN_SD = 0.06, 0.22
 """The relative errors of what is put back and taken out, since tissue is not uniform nor the blur Gaussian."""
 _MOST_DOUBT = 0.25
 """If letting a contour grow or shrink would change its total by more, the contour is not the organ."""
