@@ -27,8 +27,8 @@ class LabelMap:
         is_binary, drawn = values.dtype == bool, values > 0
         box = box_of(drawn)
         values, drawn = values[box], drawn[box]
-        found = values[drawn]
-        whole = np.ones(len(found), int) if is_binary else np.rint(found).astype(int)
+        found = values[drawn].astype(np.float32) if is_binary else values[drawn]
+        whole = np.rint(found) if found.dtype.kind == "f" else found
         if np.any(np.abs(found - whole) > 1e-3):
             if found.max() > 1.001:
                 raise InputError(
@@ -70,9 +70,10 @@ class LabelMap:
 
 def _ranked(values: Array) -> tuple[Array, Array]:
     """The distinct values above zero, and each value's place among them from 1. Counting is quicker than sorting."""
-    if values.max(initial=0) > _LARGEST_COUNTED or values.min(initial=0) < 0:
+    if values.max(initial=0) > _LARGEST_COUNTED:
         labels = np.unique(values[values > 0])
-        return labels, np.searchsorted(labels, values, "right")
-    present = np.bincount(values, minlength=1) > 0
+        return labels.astype(int), np.searchsorted(labels, values, "right")
+    whole, present = values.astype(np.int32), np.zeros(int(values.max(initial=0)) + 1, bool)
+    present[whole] = True
     present[0] = False
-    return np.flatnonzero(present), np.cumsum(present)[values]
+    return np.flatnonzero(present), np.cumsum(present, dtype=np.int32)[whole]

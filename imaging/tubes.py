@@ -20,6 +20,7 @@ _LEAST_LEVEL, _BRIGHT_ML = 0.08, 30.0
 """A tube has at least this share of the level of the brightest so many mL."""
 _EVEN = 0.2
 """The share by which its radius may vary, over the shortest length."""
+_MOST_PEAKS = 30_000
 _END_MM = 8.0
 
 
@@ -41,7 +42,7 @@ def find_tubes(picture: Picture) -> list[Tube]:
     smooth = ndimage.gaussian_filter(values, _ACROSS_MM / spacing[1:], axes=(1, 2))
     bright = np.quantile(smooth.ravel()[::5], max(1 - _BRIGHT_ML / (grid.size * grid.voxel_ml), 0.5))
     is_peak = (smooth == ndimage.maximum_filter(smooth, (1, 3, 3))) & (smooth > max(_LEAST_LEVEL * bright, 0))
-    centres, radii = np.argwhere(is_peak).astype(float), np.empty(0)
+    centres = np.argwhere(is_peak)[np.argsort(-smooth[is_peak])[:_MOST_PEAKS]].astype(float)
     for _ in range(2):  # a wide vessel is flat on top, so its peak may lie anywhere in it
         reaches = _half_widths(values, centres, spacing)
         known = np.minimum(reaches, np.quantile(reaches, 0.7, axis=1, keepdims=True))

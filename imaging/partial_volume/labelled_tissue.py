@@ -125,13 +125,15 @@ class LabelledTissue:
         return float(np.exp(best + np.clip(-slope / curvature / 2, -0.03, 0.03)))
 
 
-def surroundings(shares: Sequence[Patch], grid: Grid, fwhm_mm: float) -> tuple[list[Patch], Array]:
+def surroundings(
+    shares: Sequence[Patch], grid: Grid, fwhm_mm: float, sector: float = _SECTOR
+) -> tuple[list[Patch], Array]:
     """The pieces of the shells around some compartments, and the voxels that they all explain."""
     outside = np.ones(grid.shape, np.float32)
     for share in shares:
         outside[share.box] -= share.values
     depth = ndimage.distance_transform_edt(outside > 0.5, grid.spacing) / fwhm_mm
-    counts = [max(round(n * size / fwhm_mm / _SECTOR), 1) for n, size in zip(grid.shape, grid.spacing, strict=True)]
+    counts = [max(round(n * size / fwhm_mm / sector), 1) for n, size in zip(grid.shape, grid.spacing, strict=True)]
     z, y, x = np.ix_(*(np.arange(n) * count // n for n, count in zip(grid.shape, counts, strict=True)))
     shell = np.digitize(depth, SHELLS)
     apart, count = ndimage.label(shell == 0)

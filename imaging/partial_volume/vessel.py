@@ -18,6 +18,8 @@ _CORE, _CORE_ML, _LEAST_CORE = 0.95, 8.0, 0.8
 _WIDER, _WIDE_VESSEL = 1.2, 0.95
 """Iterative reconstruction blurs a vessel more as its contrast fades, so each frame may mix in a blur this much wider.
 Only in a vessel with this recovery can that be told from less blood."""
+_SECTOR = 4.0
+"""FWHM. Spine, heart, lung and liver all border on the aorta, a few centimetres from each other."""
 _EDGE_LEVELS, _WIDTHS = (0.3, 0.85), (0.6, 1.8)
 """The limits of the edge's level, as a share of the vessel's, and of the FWHM, as a share of the guess."""
 GROWTH, _ALIKE = 2.0, 0.25
@@ -64,7 +66,7 @@ class Vessel:
         options = {"maxfun": 45, "eps": 0.01, "ftol": 1e-4}
         level, width = minimize(lambda x: misfit(*x), [0.5, 1.0], method="L-BFGS-B", bounds=bounds, options=options).x
         bright, fwhm_mm = shares(level), width * fwhm_mm
-        shells, near = surroundings(bright, grid, float(fwhm_mm.mean()))
+        shells, near = surroundings(bright, grid, float(fwhm_mm.mean()), _SECTOR)
         sigma = fwhm_mm / FWHM_PER_SIGMA / grid.spacing
         spreads = [share.blurred(sigma, grid.shape) for share in (*bright, *shells)]
         core = _core(bright[0].blurred(2 * sigma, grid.shape).within(whole) * (drawn & seen), grid)

@@ -1,13 +1,16 @@
 """`pet --anat` and `--resolution`, on a head whose MR and labels lie elsewhere than its PET."""
 
+import copy
 import json
 
 import nibabel
 import numpy as np
 import pytest
+from pydicom.uid import MRImageStorage, generate_uid
 from scipy import ndimage
 
 import tracermap
+from test_images import exports
 from tests import bodies, studies
 from tests.bodies import HEAD_DV
 from tracermap.imaging.errors import InputError
@@ -138,3 +141,26 @@ def test_resolution_needs_labels_that_show_an_edge(person):
     ball = bodies.ellipsoid(bodies.axes(labels.shape, bodies.TRUNK_MM), (40, -25, 45), 10)
     with pytest.raises(InputError, match="could not be estimated"):
         tracermap.pet(pet, regions=nibabel.Nifti1Image(ball.astype("u1"), labels.affine), resolution="auto", **QUICK)
+
+
+def test_an_mr_in_dicom(person, tmp_path):
+    study = exports.header(MRImageStorage, "MR")
+    files = []
+    for z, values in enumerate(person.mr.get_fdata().T):
+        files.append(dataset := copy.deepcopy(study))
+        dataset.SOPInstanceUID, dataset.InstanceNumber = generate_uid(), z + 1
+        dataset.update(exports.geometry(person.mr.affine, z))
+        exports.set_pixels(dataset, values.clip(0).astype("i2"))
+    found = tracermap.pet(person.pet, anat=exports.save(files, tmp_path / "mr"), **QUICK).image.anatomy
+    assert person.error_mm(found.to_pet) < 0.4
+
+
+def test_a_cts_folder_of_masks_gives_the_input_and_corrected_ki(trunk, tmp_path):
+    (pet, labels), away = trunk, bodies.pose((2, -3, 4), (12, -9, 150))
+    drawn, names = np.asarray(labels.dataobj), {"aorta": bodies.AORTA, "lesion": bodies.LESION, "liver": bodies.LIVER}
+    for name, label in names.items():
+        nibabel.save(nibabel.Nifti1Image((drawn == label).astype("u1"), away @ labels.affine), tmp_path / f"{name}.nii")
+    ct = nibabel.Nifti1Image(np.array([-1000, 20, 70, 50, 60, 45, 45, 45], "f4")[drawn], away @ labels.affine)
+    options = QUICK | {"method": "patlak", "blood": "aorta", "plasma_ratio": 1.1, "resolution": "7mm"}
+    lesion = tracermap.pet(pet, anat=ct, regions=tmp_path, **options).table[1]
+    assert lesion["ki_pvc"] == pytest.approx(bodies.TRUNK_KI[bodies.LESION], rel=0.05)
