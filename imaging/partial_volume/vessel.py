@@ -24,6 +24,8 @@ _EDGE_LEVELS, _WIDTHS = (0.3, 0.85), (0.6, 1.8)
 """The limits of the edge's level, as a share of the vessel's, and of the FWHM, as a share of the guess."""
 GROWTH, _ALIKE = 2.0, 0.25
 """A mask grows by up to so many FWHM, into what is within this share of its level."""
+_BRIGHTER = 1.6
+"""Times the vessel's level."""
 _NEAR, _FITTED = 0.7, 1.5
 """FWHM from the mask: within which what is bright belongs to the vessel, and within which its shape is fitted."""
 
@@ -105,8 +107,17 @@ class _Edge:
         grown = ndimage.binary_dilation(drawn, iterations=steps, mask=alike)
         self.distance = ndimage.distance_transform_edt(~grown, grid.spacing) / fwhm_mm
         self.slope = np.maximum(np.linalg.norm(np.gradient(self.values), axis=0), 1e-3)
+        # What is far brighter has its own edge, at half its own level. Its skirt is not the vessel's.
+        far = (self.values > _BRIGHTER) & ~drawn
+        self.brighter, self.skirt = np.zeros_like(self.values), np.zeros_like(drawn)
+        if far.any():
+            self.skirt = (ndimage.distance_transform_edt(~far, grid.spacing) < fwhm_mm) & ~drawn
+            self.brighter = self._above(float(np.quantile(self.values[far], 0.8)) / 2) * self.skirt
 
     def shares(self, level: float) -> list[Array]:
-        """Of the vessel, and of whatever else is as bright."""
-        inside = np.clip(0.5 + (self.values - np.float32(level)) / self.slope, 0, 1)
-        return [inside * (self.distance < _NEAR), inside * (self.distance >= _NEAR)]
+        """Of the vessel, of whatever else is about as bright, and of what is far brighter."""
+        inside, is_near = self._above(level) * ~self.skirt, self.distance < _NEAR
+        return [inside * is_near, inside * ~is_near, self.brighter]
+
+    def _above(self, level: float) -> Array:
+        return np.asarray(np.clip(0.5 + (self.values - np.float32(level)) / self.slope, 0, 1))

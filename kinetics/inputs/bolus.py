@@ -16,10 +16,13 @@ _LATEST_START_MIN, _ARRIVED = 0.25, 0.3
 _LEAST_FALL, _FALL_MIN = 1.35, 4.0
 """Within so many minutes of its peak, blood falls by at least this factor, even in frames of 2 min."""
 _SAME_TIME_MIN = 3 / 60
-_UNDILUTED, _UNDILUTED_IF_LIKELY = 1.55, 1.12
-"""The vein that brings the bolus has this much more area than any vessel after the heart. Less will do for one that
-lies where the vena cava does, to the right of the aorta."""
+_UNDILUTED = 1.55
+"""The vein that brings the bolus has this much more area than any vessel after the heart."""
+_STUCK, _AS_SHARP = 1.5, 0.85
+"""Mixed blood is the same everywhere. A vessel that stays so much brighter than another, whose bolus is about as
+sharp, holds some of the injection."""
 _BESIDE_MM = 10.0
+"""The venae cavae lie to the right of the descending aorta."""
 
 
 def misses_bolus(frames: Frames, means: Array) -> bool:
@@ -51,6 +54,8 @@ class Passage:
     """The minute when it reaches half its peak."""
     area: float
     """Of the first minutes, over the level after them. So it does not depend on how much of the vessel is resolved."""
+    mixed: float
+    """That level."""
     length_mm: float
     right_mm: float
 
@@ -60,15 +65,18 @@ class Passage:
         arrival = np.interp(rise[-1] / 2, np.r_[0, rise], np.r_[frames.start[0], frames.mid[: len(rise)]])
         early = frames.start < FIRST_PASS_MIN / 2
         mixed = np.interp(FIRST_PASS_MIN * np.linspace(0.7, 1.3, 7), frames.mid, means).mean()
-        return cls(float(arrival), float(frames.duration[early] @ means[early] / mixed), length_mm, right_mm)
+        return cls(
+            float(arrival), float(frames.duration[early] @ means[early] / mixed), float(mixed), length_mm, right_mm
+        )
 
     def feeds(self, other: "Passage") -> bool:
         """Whether this is a vein that takes the bolus to the heart, before it comes to the other vessel."""
-        if self.arrival > other.arrival - _SAME_TIME_MIN or self.length_mm > 2 * other.length_mm:
+        if self.arrival > other.arrival + _SAME_TIME_MIN or self.length_mm > 2 * other.length_mm:
             return False
-        if self.right_mm < other.right_mm + _BESIDE_MM:
-            return self.area > _UNDILUTED * other.area
-        return self.area > _UNDILUTED_IF_LIKELY * other.area or self.length_mm < other.length_mm / 2
+        if self.mixed > _STUCK * other.mixed and other.area > _AS_SHARP * self.area:
+            return True
+        is_like_cava = self.right_mm > other.right_mm + _BESIDE_MM
+        return self.arrival < other.arrival - _SAME_TIME_MIN and (is_like_cava or self.area > _UNDILUTED * other.area)
 
 
 def artery_among(vessels: Sequence[Passage]) -> int:

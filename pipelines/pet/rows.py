@@ -20,7 +20,10 @@ def region_rows(fitted: FittedStudy, more: Mapping[str, Array]) -> list[Row]:
     """Each region's estimates, then the columns of `more`, its `aic` and its status."""
     estimates, status = region_estimates(fitted)
     columns = estimate_columns(fitted, estimates)
+    # Corrected values stand beside those that were measured.
+    order = [name + ending for name in columns if not name.endswith("_sd") for ending in ("", "_sd", "_pvc", "_pvc_sd")]
     columns |= {**more, "aic": aic(fitted)}
+    columns = {name: columns[name] for name in order if name in columns} | columns
     return [
         {"region": name, **{key: float(values[row]) for key, values in columns.items()}, **status_columns(status[row])}
         for row, name in enumerate(fitted.curves.names)

@@ -2,7 +2,9 @@
 
 import csv
 import json
+from dataclasses import replace
 from functools import cache
+from unittest.mock import patch
 
 import nibabel
 import numpy as np
@@ -12,6 +14,8 @@ import tracermap
 from tests import bodies, studies
 from tests.bodies import AORTA, MINUTES, SECONDS, TRUNK_KI, arterial
 from tracermap.imaging.errors import InputError
+from tracermap.imaging.load import load_study
+from tracermap.imaging.overrides import Overrides
 
 QUICK = {"method": "patlak", "t_star": "15min", "no_report": True, "motion": "off", "faulty_frames": "keep"}
 TRUE_MEANS = bodies.frame_means(arterial())
@@ -19,6 +23,7 @@ VEINS = {
     "none": None,
     # All of the bolus passes it first, in a third of the heart's output.
     "feeding": (arterial(-9, 2) + 2.5 * arterial(-9, 2) * np.exp(-np.maximum(MINUTES - 0.4, 0) * 3)) / 1.1,
+    "sticky": 3 * arterial(-2) / 1.1,
     "draining": 0.85 * arterial(10, 15) / 1.1,
 }
 
@@ -70,6 +75,10 @@ def test_a_mask_need_not_follow_the_vessel(kind):
         "heart": drawn == bodies.HEART,
     }[kind]
     assert abs(area_error(tracermap.pet(pet, blood=only(labels, inside), plasma_ratio=1.1, **QUICK))) < 0.03
+
+
+def test_auto_passes_over_a_vein_that_stays_bright():
+    assert abs(area_error(tracermap.pet(trunk(24, "sticky")[0], blood="auto", plasma_ratio=1.1, **QUICK))) < 0.04
 
 
 def test_a_narrow_vessel_needs_the_resolution_or_samples():
@@ -190,3 +199,16 @@ def test_grey_matter_of_real_total_body_scans(subject, data):
     result = tracermap.pet(data / f"fdg-total-body/{subject}_tacs.tsv", blood="Aorta", plasma_ratio=1, no_report=True)
     (ki,) = [row["ki"] for row in result.table if row["region"] == "Gray matter"]
     assert ki == pytest.approx(slopes[subject, "Gray matter"], rel=0.25)
+
+
+def test_slices_with_times_of_their_own():
+    """As in continuous bed motion: the upper half is scanned 20 s later in each frame."""
+    pet, labels = trunk()
+    series = load_study([frames_from(pet, LATE)], Overrides())
+    start = series.timeline.start + 20.0 * (np.arange(pet.shape[2]) >= pet.shape[2] // 2)
+    timeline = replace(series.timeline, start=start, duration=np.broadcast_to(series.timeline.duration, start.shape))
+    given = {"regions": labels, "blood": str(AORTA), "plasma_ratio": 1.1, "population_input": POPULATION, **QUICK}
+    with patch("tracermap.pipelines.pet.job.open_study", return_value=replace(series, timeline=timeline)):
+        result = tracermap.pet(pet, resolution="7mm", **given)
+    assert abs(area_error(result)) < 0.04
+    assert result.table[2]["ki_pvc"] == pytest.approx(TRUNK_KI[bodies.LESION], rel=0.06)
