@@ -18,6 +18,8 @@ from tracermap.imaging.voxels import Voxels
 FEWEST_SLICES = 4
 _LEAST_CORRELATION, _LEAST_OVERLAP, _MOST_ROTATION = 0.5, 0.3, np.radians(30)
 _CORRELATION_SLACK = 0.02
+_BLADDER_ML, _MOST_HOT_SHARE, _MOST_CONTRAST = 500.0, 0.05, 6.0
+"""A full bladder can outweigh all else, so nothing counts as many times hotter than the tissue beyond that volume."""
 _STILL = 0.2
 """Of a voxel. Resampling for less would blur more than it corrects."""
 
@@ -46,7 +48,10 @@ class Failure:
 def pose_picture(voxels: Voxels, frame: int, grid: Grid) -> Picture:
     """The root keeps hot spots and their noise from outweighing anatomy."""
     picture = Picture.of(voxels, frame, grid)
-    return Picture(np.sqrt(np.maximum(picture.values, 0) / np.float32(picture.values.max() or 1)), picture.grid)
+    hottest = min(_BLADDER_ML / (picture.grid.size * picture.grid.voxel_ml), _MOST_HOT_SHARE)
+    ceiling = _MOST_CONTRAST * np.quantile(picture.values, 1 - hottest)
+    values = np.clip(picture.values, 0, ceiling if ceiling > 0 else np.inf)
+    return Picture(np.sqrt(values / np.float32(values.max() or 1), dtype=np.float32), picture.grid)
 
 
 def pose(sharp_fixed: Picture, sharp_moving: Picture, voxel_mm: float, failure: Failure) -> Alignment:

@@ -24,6 +24,8 @@ _BLEND_MM = 6.0
 """One organ's motion passes into the next one's over about twice this."""
 _BODY_LEVELS = (0.1, 3.0)
 """Of the background level: the tissue that shows the body's outline, without the slopes around hot organs."""
+_SLOPE_MM, _MOST_SPILL = 8.0, 0.05
+"""Those slopes reach as far as a blur of this deviation spreads this much of the background level."""
 
 
 def emission_picture(voxels: Voxels, frame: int, grid: Grid) -> Picture:
@@ -76,7 +78,9 @@ def _deformation(organs: list[Organ], template: Uptake, scan: Uptake) -> Deforma
     owners = _owners(organs, template.picture.grid)
     spacing = np.array(template.picture.grid.spacing)
     level = template.picture.values / template.background
-    body = np.argwhere((owners == 0) & (level > _BODY_LEVELS[0]) & (level < _BODY_LEVELS[1]))
+    # The slope around a bladder that has since emptied would pass for an edge of the body that has moved.
+    spill = gaussian_filter(np.where(owners > 0, np.nan_to_num(level), 0), _SLOPE_MM / spacing, truncate=3)
+    body = np.argwhere((owners == 0) & (level > _BODY_LEVELS[0]) & (level < _BODY_LEVELS[1]) & (spill < _MOST_SPILL))
     motions = [match_organ(body, owners > 0, template, scan, Motion.none(), may_be_far=False)]
     motions += _motions(organs, owners, template, scan, motions[0])
     if not any(motion.offset.any() for motion in motions):

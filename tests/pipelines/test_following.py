@@ -50,6 +50,12 @@ def test_a_bladder_that_empties_moves_nothing_else(tmp_path):
         assert spect.readings(result, name) == pytest.approx(spect.readings(off, name), rel=0.01)
 
 
+def test_a_bladder_that_empties_neither_stops_the_run_nor_moves_a_long_body():
+    body = {"body": ((0, 0, 0), (128, 92, 900), (8, 60, 0.01))}
+    study = Study(organs=ORGANS | body | {"bladder": ((0, 30, -105), (35, 35, 28), (20000, 2.5, 0.01))}, counts=4)
+    assert [scan.deformation for scan in tracermap.tia(**study.options, **QUICK).image.scans] == [None] * 4
+
+
 def test_a_lesion_that_fades_is_not_matched_with_its_neighbour(tmp_path):
     study = Study(organs=ORGANS | {"fading": ((15, 30, -18), (10, 10, 10), (2500, 6, 0.5))})
     result = tracermap.tia(**study.options, **QUICK, regions=study.regions(tmp_path))
