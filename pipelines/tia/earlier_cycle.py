@@ -67,6 +67,8 @@ class EarlierCycle:
             raise InputError(source, "it has one time point, so shows no kinetics. Give a cycle that had several.")
         if not any(np.isfinite(row.get("amplitude", np.nan)) for row in result.table):
             raise InputError(source, f"{result.title} left no fitted curves in it. Run it again with --method ml.")
+        if result.warnings:
+            record.warn(f"The earlier cycle had {len(result.warnings)} warning(s), which its own report lists.")
         record.step(
             "Curves were taken from the patient's earlier cycle and fitted to these readings in amplitude and speed, "
             "except where the readings contradicted them or needed no help."
