@@ -215,7 +215,9 @@ def test_a_pet_voxel_shows_its_own_curve_and_a_fit_that_follows_its_tissue(repor
 def test_a_therapy_voxels_fitted_curve_holds_its_tia(report, browser):
     with Reader(browser, report("tia")) as reader:
         (measured, fitted), voxel = reader.curves(), reader.voxel()
-    assert np.interp(measured[:, 0], *fitted.T) == pytest.approx(measured[:, 1], rel=0.15)
+    expected = np.interp(measured[:, 0], *fitted.T)
+    misfits = (measured[:, 1] - expected) / (2 * np.sqrt(expected))  # in deviations of the phantom's noise, in kBq/mL
+    assert np.sqrt(np.mean(misfits**2)) < 1.5
     (before, higher), (end, lower) = fitted[-2:]
     integral = np.trapezoid(fitted[:, 1], fitted[:, 0]) + lower * (end - before) / np.log(higher / lower)
     assert integral / 1000 == pytest.approx(volume(report("tia"), "tia")[voxel], rel=0.03)
