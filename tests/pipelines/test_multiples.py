@@ -68,6 +68,6 @@ def test_maps_reach_dicom_and_the_report(options, name, source, factor, head, he
 
 
 def test_bids_labels_hold_no_underscore():
-    naming = BidsNaming("sub-1", "MA1", None)
+    naming = BidsNaming("sub-1", "MA1", None, None, 0)
     assert naming.name("dv_fp_sd.nii.gz") == "sub-1_model-MA1_meas-VTfP_desc-sd_mimap.nii.gz"
     assert naming.name("delay_s.nii.gz") == "sub-1_model-MA1_meas-delays_mimap.nii.gz"

@@ -64,7 +64,7 @@ def test_the_record_tells_given_from_read_and_estimated(out):
     origins = {name: record["settings"][name]["origin"] for name in ("reference", "units", "delay", "method")}
     assert origins == {"reference": "given", "units": "read", "delay": "estimated", "method": "default"}
     assert float(record["settings"]["delay"]["value"][:-1]) == pytest.approx(8, abs=1)
-    assert all(len(each["sha256"]) == 64 for each in record["inputs"]) and record["format"] == 1
+    assert all(len(each["sha256"]) == 64 for each in record["inputs"]) and record["format"] == 2
 
 
 def test_the_saved_settings_repeat_the_run_exactly(out, cli, tmp_path):
@@ -151,7 +151,7 @@ def test_bad_usage_gets_one_message(words, cause, head_files, cli, tmp_path):
     [
         ('tstar = "35min"', "Did you mean t_star"),
         ("t_star = 35min", "not valid TOML"),
-        ("format = 2", "Update tracermap"),
+        ("format = 3", "Update tracermap"),
         ('motion = "maybe"', "auto, on, off"),
     ],
 )
