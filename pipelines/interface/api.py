@@ -1,5 +1,6 @@
 """The jobs as functions. Each takes its command's options as keywords."""
 
+import re
 import textwrap
 from collections.abc import Callable
 from inspect import Parameter, Signature
@@ -46,7 +47,8 @@ def _entry(name: str, option: Option) -> str:
     if "|" in option.placeholder:
         kind = "{" + ", ".join(f'"{word}"' for word in option.placeholder.split("|")) + "}"
     kind += ", or a list of them" if option.repeatable else ""
-    text = textwrap.fill(option.help, 110, initial_indent="    ", subsequent_indent="    ")
+    help = re.sub(r"'(\S*\*\S*)'", r'``"\1"``', option.help)  # a bare asterisk would start an emphasis
+    text = textwrap.fill(help, 110, initial_indent="    ", subsequent_indent="    ")
     return f"{name} : {kind}, {'optional' if option.default is None else f'default {option.default!r}'}\n{text}"
 
 
