@@ -83,7 +83,8 @@ def fitting_rate(job):
         rates.append(np.count_nonzero(image.mask))
         return fit_image(image, *arguments)
 
-    with mock.patch(f"tracermap.pipelines.{job.func.__name__}.job.fit_image", timed):
+    caller = {"pet": "pet.job", "tia": "tia.image"}[job.func.__name__]
+    with mock.patch(f"tracermap.pipelines.{caller}.fit_image", timed):
         job(workers=1, memory="8GB")
     return rates[0], rates[1] / cpu_seconds(partial(job, workers=1, memory="8GB"), 2)
 
