@@ -3,9 +3,11 @@
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
+from tracermap.dosimetry.time_activity.regional import fit_regions
 from tracermap.dosimetry.time_activity.study import Schedule, TherapyModel
 from tracermap.imaging.errors import InputError
 from tracermap.imaging.grid import Array
@@ -88,6 +90,11 @@ def by_schedule(curves: list[TimeActivityCurve]) -> list[tuple[list[int], Curves
         )
         for (*_, injected), members in groups.items()
     ]
+
+
+def fit_curves(curves: list[TimeActivityCurve], model: TherapyModel) -> list[CurveFit]:
+    """Each with a standard deviation."""
+    return fit_each(curves, partial(fit_regions, model), model.study.decay_rate)
 
 
 def fit_each(

@@ -1,7 +1,6 @@
 """`--previous`: the earlier cycle's result, and what its curves lend to those of this one."""
 
 from dataclasses import dataclass, replace
-from functools import partial
 from pathlib import Path
 from typing import Self
 
@@ -10,7 +9,6 @@ import numpy as np
 from tracermap.dosimetry.time_activity.exponentials import Exponentials
 from tracermap.dosimetry.time_activity.ml import Learned
 from tracermap.dosimetry.time_activity.own_kinetics import Kinetics, carried_over
-from tracermap.dosimetry.time_activity.regional import fit_regions
 from tracermap.dosimetry.time_activity.study import TherapyModel
 from tracermap.imaging.errors import InputError
 from tracermap.imaging.grid import Array
@@ -21,7 +19,7 @@ from tracermap.pipelines.results.base import Result
 from tracermap.pipelines.results.loading import load_result
 from tracermap.pipelines.results.record import Record
 from tracermap.pipelines.results.tia import TiaResult
-from tracermap.pipelines.tia.curves import CurveFit, TimeActivityCurve, by_schedule, fit_each
+from tracermap.pipelines.tia.curves import CurveFit, TimeActivityCurve, by_schedule, fit_curves
 from tracermap.pipelines.tia.options import TiaOptions
 from tracermap.pipelines.tia.regions import region_curves
 
@@ -97,14 +95,14 @@ class EarlierCycle:
         fractions = megabecquerels / (image.injected_mbq if image else 1)
         return kinetics_of(region_curves(regions, _column(rows, "time [h]"), fractions, 1), model)
 
-    def fit(
-        self, curves: list[TimeActivityCurve], earlier: Kinetics, model: TherapyModel, record: Record
+    def helped(
+        self, curves: list[TimeActivityCurve], own: list[CurveFit], earlier: Kinetics, decay_rate: float, record: Record
     ) -> list[CurveFit]:
         """Says which curves had no help, since they would pass for resting on the patient's own kinetics."""
         is_known = np.isfinite(earlier.relative_sd)
         if not is_known.any():
             raise InputError(self.source, f"it has no fitted curve such as {curves[0].name!r}. Name the curves alike.")
-        fits = fit_curves(curves, model, earlier)
+        fits = with_own_kinetics(curves, own, earlier, decay_rate)
         for known, cause in (
             (False, "the earlier cycle has no such curve"),
             (True, "their readings contradict the earlier cycle's curves, or need no help"),
@@ -135,12 +133,10 @@ def kinetics_of(curves: list[TimeActivityCurve], model: TherapyModel) -> Kinetic
     return Kinetics(shapes, _column(rows, "tiac_sd") / shapes.integral())
 
 
-def fit_curves(curves: list[TimeActivityCurve], model: TherapyModel, earlier: Kinetics | None = None) -> list[CurveFit]:
-    """With `earlier`, each gets the likelier of its own fit and that curve, and a deviation that reaches the other."""
-    decay_rate = model.study.decay_rate
-    fits = fit_each(curves, partial(fit_regions, model), decay_rate)
-    if earlier is None:
-        return fits
+def with_own_kinetics(
+    curves: list[TimeActivityCurve], fits: list[CurveFit], earlier: Kinetics, decay_rate: float
+) -> list[CurveFit]:
+    """Each curve gets the likelier of its own fit and the earlier curve, and a deviation that reaches the other."""
     results = [replace(fit, values=fit.values | {WEIGHT: 0.0}) for fit in fits]
     for members, group in by_schedule(curves):
         plain, plain_sd = (_column([fits[index].values for index in members], name) for name in ("tiac", "tiac_sd"))

@@ -68,7 +68,7 @@ def by_voxel(
     sums = np.pad(sums, [(0, 0), *[(1, 1)] * 3])
 
     def of_slab(slices: slice) -> Change:
-        part = image.grid.crop(_slab_box(slices, image.grid))
+        part = image.grid.crop((slices,))
         total, weighted, lent, *others = (
             Warp().sample(each, coarse.padded(1), part, spline=False, outside=0) for each in sums
         )

@@ -1,6 +1,7 @@
 """`--previous` for scans: what a result keeps of its scans, and where they lie in a later cycle."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -68,9 +69,13 @@ class EarlierScans:
         note_check(record, CYCLES, Outcome.OFF if is_off else Outcome.PASSED, "--register is off." * is_off)
         return cls(cycle, alignment.warp, np.array([scan.hours for scan in image.scans]), image.kinetics)
 
+    @cached_property
+    def _volumes(self) -> Array:
+        return self.coarse.values.astype(np.float32)
+
     def on(self, grid: Grid) -> Array:
         """The earlier scans in fractions of the injection per mL, and after them their TIAc."""
-        volumes = zip(self.coarse.values.astype(np.float32), self.coarse.scales, strict=True)
+        volumes = zip(self._volumes, self.coarse.scales, strict=True)
         return np.array([self.warp.sample(each, self.coarse.grid, grid, spline=False) * by for each, by in volumes])
 
     def of_regions(

@@ -24,7 +24,8 @@ from tracermap.pipelines.results.tia import TIA, TiaImageDetails, TiaResult
 from tracermap.pipelines.running import attributed_to, delivery_for
 from tracermap.pipelines.sources import as_image
 from tracermap.pipelines.tia.alignment import placed, register, stacked
-from tracermap.pipelines.tia.earlier_cycle import EarlierCycle, fit_curves
+from tracermap.pipelines.tia.curves import fit_curves
+from tracermap.pipelines.tia.earlier_cycle import EarlierCycle, with_own_kinetics
 from tracermap.pipelines.tia.earlier_scans import coarse_scans
 from tracermap.pipelines.tia.fitting import prepare_model
 from tracermap.pipelines.tia.later_cycle import Fitted, with_earlier_cycle
@@ -94,9 +95,12 @@ def from_scans(
     beside = []
     if contours.resolution != "off" and any(region.size for region in drawn):
         corrected = corrected_readings(stack, grid, measured, contours.resolution, record)
-        gains = np.nansum(corrected.fractions, axis=0) / (np.nansum(measured.fractions, axis=0) + 1e-300)
-        lent = fitted.lent.corrected(regions, gains, model) if fitted.lent else None
-        fits = fit_curves(region_curves(regions, hours, corrected.fractions, injected), model, lent)
+        corrected_curves = region_curves(regions, hours, corrected.fractions, injected)
+        fits = fit_curves(corrected_curves, model)
+        if fitted.lent is not None:
+            gains = np.nansum(corrected.fractions, axis=0) / (np.nansum(measured.fractions, axis=0) + 1e-300)
+            lent = fitted.lent.corrected(regions, gains, model)
+            fits = with_own_kinetics(corrected_curves, fits, lent, model.study.decay_rate)
         beside = corrected_columns(corrected, fits)
         tables["curves_pvc"] = reading_rows(regions, hours, corrected.fractions, injected)
     elif contours.resolution not in ("auto", "off"):

@@ -9,8 +9,8 @@ from tracermap.pipelines.results.tia import TiaResult
 from tracermap.pipelines.running import attributed_to, deliver, delivery_for
 from tracermap.pipelines.sources import refuse_for_table
 from tracermap.pipelines.tables import hints_of, note_unused_hints
-from tracermap.pipelines.tia.curves import by_schedule
-from tracermap.pipelines.tia.earlier_cycle import EarlierCycle, fit_curves
+from tracermap.pipelines.tia.curves import by_schedule, fit_curves
+from tracermap.pipelines.tia.earlier_cycle import EarlierCycle
 from tracermap.pipelines.tia.fitting import prepare_model
 from tracermap.pipelines.tia.options import TiaOptions
 from tracermap.pipelines.tia.result import FromScans, tia_result
@@ -51,5 +51,7 @@ def _from_table(table: Source, options: TiaOptions, engine: Engine, record: Reco
     model = prepare_model(sample, timeline, tracer, options, record)
     earlier = EarlierCycle.open(options, timeline.nuclide, record)
     with attributed_to(timeline.facts.source):
-        fits = earlier.fit(curves, earlier.by_name(curves), model, record) if earlier else fit_curves(curves, model)
+        fits = fit_curves(curves, model)
+    if earlier is not None:
+        fits = earlier.helped(curves, fits, earlier.by_name(curves), model.study.decay_rate, record)
     return tia_result(curves, fits, timeline, model, options, FromScans(), delivery, record)

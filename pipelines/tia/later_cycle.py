@@ -57,7 +57,7 @@ def with_earlier_cycle(
         lent = Lent(cycle, cycle.by_name(curves), np.ones(len(regions), bool))
     else:
         lent = Lent(cycle, *scans.of_regions(regions, curves, image.grid, model))
-    fits = cycle.fit(curves, lent.kinetics, model, record)
+    fits = cycle.helped(curves, alone.regions, lent.kinetics, model.study.decay_rate, record)
     if scans is None:
         change = by_region(regions, alone.regions, fits, image.grid)
         record.warn(
